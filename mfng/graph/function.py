@@ -1,0 +1,88 @@
+"""Compilation. Graphs of the same form share one compiled function, whatever their values."""
+
+import contextlib
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pytensor
+from pytensor.compile import SharedVariable
+from pytensor.graph import Constant, clone_replace
+from pytensor.graph.traversal import graph_inputs, toposort
+from pytensor.scan.op import Scan
+
+from mfng.graph.backend import compile_mode, current_backend, kernel_threads, without_c_compiler
+from mfng.graph.tree import Tensor, Tree
+
+_compiled: dict[Hashable, Any] = {}
+
+
+def _form(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Hashable:
+    """A value that is equal for two graphs only if they compute the same function."""
+    numbers = {variable: index for index, variable in enumerate(inputs)}
+
+    def refer(variable: Tensor) -> Hashable:
+        return variable.signature() if isinstance(variable, Constant) else numbers[variable]
+
+    steps: list[Hashable] = [tuple(variable.type for variable in inputs)]
+    for node in toposort(outputs):
+        op = node.op
+        kind = (op.info, _form(op.inner_inputs, op.inner_outputs)) if isinstance(op, Scan) else op
+        steps.append((kind, *map(refer, node.inputs)))
+        for output in node.outputs:
+            numbers[output] = len(numbers)
+    return (*steps, tuple(map(refer, outputs)))
+
+
+def constant(value: Any, dtype: str) -> Tensor:
+    """A number or an array that stays out of the compiled code, so changing it compiles nothing."""
+    return pytensor.shared(np.asarray(value, dtype))
+
+
+class Function:
+    """Like `pytensor.function`, with named outputs, on the current back end."""
+
+    def __init__(
+        self, inputs: Sequence[Tensor], outputs: Tree, updates: dict[Tensor, Tensor] | None = None
+    ) -> None:
+        updates = updates or {}
+        results = [*outputs.values(), *(old.type.filter_variable(updates[old]) for old in updates)]
+        self._names, self._updated = list(outputs), list(updates)
+        self._shared = [x for x in graph_inputs(results) if isinstance(x, SharedVariable)]
+        self._inputs = [*inputs, *self._shared]
+        self.backend = current_backend()
+        uses_kernel = self.backend == "numba" and any(
+            variable.ndim == 2 and variable.dtype == "float32" for variable in self._inputs
+        )
+        self._threads = kernel_threads if uses_kernel else contextlib.nullcontext
+        form = (self.backend, _form(self._inputs, results))
+        if form not in _compiled:
+            with without_c_compiler() if self.backend == "python" else contextlib.nullcontext():
+                _compiled[form] = self._compile(results)
+        self._function = _compiled[form]
+
+    def _compile(self, results: list[Tensor]) -> Any:
+        arguments = [variable.type() for variable in self._inputs]
+        results = clone_replace(results, dict(zip(self._inputs, arguments, strict=True)))
+        return pytensor.function(
+            arguments,
+            results,
+            mode=compile_mode(self.backend),
+            on_unused_input="ignore",
+            trust_input=True,
+        )
+
+    def evaluate(self, *arguments: Any) -> list[Any]:
+        """The outputs, then the updated values, with nothing stored."""
+        values = [*arguments, *(variable.container.storage[0] for variable in self._shared)]
+        with self._threads(), np.errstate(all="ignore"):
+            # Numba would compile again for another memory layout, or for a read-only array.
+            pairs = zip(values, self._inputs, strict=True)
+            values = [np.require(x, variable.dtype, ("C", "W", "E")) for x, variable in pairs]
+            return [np.asarray(result) for result in self._function(*values)]
+
+    def __call__(self, *arguments: Any) -> dict[str, np.ndarray]:
+        results = self.evaluate(*arguments)
+        for variable, value in zip(self._updated, results[len(self._names) :], strict=True):
+            variable.container.storage[0] = value
+        return dict(zip(self._names, results, strict=False))

@@ -1,0 +1,1 @@
+"""What the library's operations compile to under Numba."""

@@ -1,0 +1,92 @@
+"""Tidying of derived graphs, done once on placeholders before they are used in loops."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pytensor.scalar as ps
+import pytensor.tensor as pt
+from pytensor.compile import optdb
+from pytensor.graph import FunctionGraph, node_rewriter
+from pytensor.graph.rewriting.basic import dfs_rewriter
+from pytensor.graph.rewriting.utils import rewrite_graph
+from pytensor.graph.traversal import toposort
+from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.math import Dot
+
+from mfng.graph.native import dispatch  # noqa: F401  (registers the implementations)
+from mfng.graph.ops import Product, Row
+from mfng.graph.tree import Tensor
+
+
+def unwrap(variable: Tensor, order: tuple[Any, ...]) -> Tensor | None:
+    """The input of ``variable``, if that was made by this reordering of axes."""
+    op = variable.owner.op if variable.owner else None
+    return (
+        variable.owner.inputs[0] if isinstance(op, DimShuffle) and op.new_order == order else None
+    )
+
+
+def _untranspose(matrix: Tensor) -> tuple[Tensor, bool]:
+    inner = unwrap(matrix, (1, 0))
+    return (matrix, False) if inner is None else (inner, True)
+
+
+def _split_offset(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    op = matrix.owner.op if matrix.owner else None
+    if isinstance(op, Elemwise) and isinstance(op.scalar_op, ps.Sub):
+        states, row = matrix.owner.inputs
+        offset = unwrap(row, ("x", 0))
+        whole = offset is not None and not any(states.broadcastable + offset.broadcastable)
+        if whole and states.dtype == row.dtype:
+            return states, offset
+    return matrix, pt.constant(np.empty(0, "float32"))
+
+
+def matmul(left: Tensor, right: Tensor) -> Tensor:
+    """``left @ right`` for matrices, through the fast kernel where that applies."""
+    if {left.dtype, right.dtype} != {"float32"} or any(left.broadcastable + right.broadcastable):
+        return pt.dot(left, right)
+    (left, transpose_a), (right, transpose_b) = _untranspose(left), _untranspose(right)
+    return Product(transpose_a, transpose_b)(*_split_offset(left), right)
+
+
+@node_rewriter([Dot])
+def _use_product(graph: FunctionGraph, node: Any) -> list[Tensor] | None:
+    product = matmul(*node.inputs)
+    return [product] if isinstance(product.owner.op, Product) else None
+
+
+@node_rewriter([DimShuffle])
+def _use_row(graph: FunctionGraph, node: Any) -> list[Tensor] | None:
+    vector = unwrap(node.outputs[0], ("x", 0))
+    return [Row()(vector)] if vector is not None and vector.dtype == "float32" else None
+
+
+# Off in every mode that does not name it. It runs after fusion and before in-place rewrites.
+CONTIGUOUS_ROWS = "mfng_contiguous_rows"
+optdb.register(CONTIGUOUS_ROWS, dfs_rewriter(_use_row), position=49.4)
+
+
+def simplify(outputs: Sequence[Tensor]) -> list[Tensor]:
+    """Drop the clutter that differentiation leaves, and choose the fast matrix product.
+
+    Afterwards a graph depends only on the inputs that it needs, so that loops can hoist the rest.
+    """
+    graph = FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False)
+    rewrite_graph(graph, include=("ShapeOpt", "canonicalize", "specialize"), clone=False)
+    dfs_rewriter(_use_product).rewrite(graph)
+    return list(graph.outputs)
+
+
+def substitute(outputs: Any, replacements: dict[Tensor, Tensor]) -> Any:
+    """``outputs``, a variable or a list of them, with some variables replaced."""
+    if not isinstance(outputs, list):
+        return substitute([outputs], replacements)[0]
+    # Unlike graph_replace, this shares all that is unchanged and replaces everything at once.
+    known = {old: old.type.filter_variable(new) for old, new in replacements.items()}
+    for node in toposort(outputs, blockers=list(known)):
+        if any(variable in known for variable in node.inputs):
+            twin = node.clone_with_new_inputs([known.get(x, x) for x in node.inputs])
+            known = dict(zip(node.outputs, twin.outputs, strict=True)) | known
+    return [known.get(output, output) for output in outputs]

@@ -1,0 +1,1 @@
+"""The models that ship. Each is only layers, parameters and an energy."""

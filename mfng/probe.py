@@ -1,0 +1,52 @@
+"""A model's energy and its derivatives as numbers, at random parameters and states."""
+
+import numpy as np
+
+from mfng.derived import derive
+from mfng.graph.backend import use_backend
+from mfng.graph.function import Function
+from mfng.graph.tree import Tensor
+from mfng.model import Arrays, Model
+
+
+def agree(left: np.ndarray, right: np.ndarray | float) -> bool:
+    return bool(np.allclose(left, right, rtol=1e-6, atol=1e-9))
+
+
+class Probe:
+    """Works on a float64 copy, in PyTensor's Python mode: a few rows need no compiler."""
+
+    def __init__(self, model: Model) -> None:
+        self.generator = np.random.default_rng(0)
+        self.model = model._copy("float64")
+        for variable in self.model._variables.values():
+            value = variable.get_value()
+            noise = self.generator.uniform(0.1, 0.5, value.shape) / np.sqrt(max(value.shape or [1]))
+            variable.set_value(value + noise)
+        self.derived = derive(self.model)
+        inputs = list(self.derived.state.values())
+        with use_backend("python"):
+            self._energy = Function(inputs, {"energy": self.derived.raw_energy})
+            self._slopes = Function(inputs, self.derived.slopes)
+
+    def random_state(self, rows: int) -> Arrays:
+        """Real values, as mean-field inference feeds them to the energy."""
+        return {
+            layer.name: self.generator.uniform(0.1, 0.9, (rows, layer.width))
+            for layer in self.model.layers
+        }
+
+    def energy(self, state: Arrays) -> np.ndarray:
+        return self._energy(*state.values())["energy"]
+
+    def slopes(self, state: Arrays) -> Arrays:
+        return self._slopes(*state.values())
+
+    def response(self, variable: Tensor, state: Arrays) -> tuple[np.ndarray, Arrays]:
+        """A random change of a shared variable, and what it does to each layer's slope."""
+        value, before = variable.get_value(), self.slopes(state)
+        change = self.generator.uniform(0.5, 1, value.shape)
+        variable.set_value(value + change)
+        after = self.slopes(state)
+        variable.set_value(value)
+        return change, {name: after[name] - before[name] for name in before}

@@ -1,0 +1,1 @@
+"""Gibbs sampling and mean-field inference, for any energy."""

@@ -1,0 +1,131 @@
+"""Chains that move through temperatures and collect importance weights (Neal 2001)."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pytensor.tensor as pt
+
+from mfng.derived import derive
+from mfng.graph import random
+from mfng.graph.function import Function
+from mfng.graph.loops import Carry, loop
+from mfng.graph.tree import Tensor, Tree
+from mfng.model import Arrays, Model
+from mfng.sampling.base_model import Base, BaseArrays
+from mfng.sampling.chains import clamp
+from mfng.sampling.distribution import Distribution
+
+_UNITS_A_CALL = 50_000_000  # short enough for Ctrl-C and the progress bar
+_WEIGHT = ("log", "weight")  # a key that cannot be a layer's name
+
+
+def schedule(steps: int) -> np.ndarray:
+    """From 0 to 1, in ever smaller steps: the centering paper's 1 - (1 - k/K)^2."""
+    return 1 - np.linspace(1, 0, steps + 1) ** 2
+
+
+class Annealer:
+    """AIS with as many layers as possible summed out. With `conditional`, given the data.
+
+    The base model's natural parameters are one row, or with `conditional` one for each row.
+    """
+
+    def __init__(self, model: Model, conditional: bool = False, missing: bool = False) -> None:
+        self.model, self.derived = model, derive(model)
+        derived, dtype = self.derived, model.dtype
+        visible = model._visible if conditional else []
+        self._data = {layer.name: pt.matrix(layer.name, dtype=dtype) for layer in visible}
+        self._known = self._data if missing else {}
+        self.free = clamp(derived, self._data, missing)[2] if conditional else list(derived.layers)
+        self._summed = derived.summable(self.free)
+        self._kept = derived.sweep_order(name for name in self.free if name not in self._summed)
+        shape = (None, None) if conditional else (1, None)
+        self._base: Base = {
+            name: tuple(pt.tensor(dtype=dtype, shape=shape) for _ in derived.natural[name])
+            for name in self.free
+        }
+        given = [*self._data.values(), *(x for natural in self._base.values() for x in natural)]
+        start = {name: pt.matrix(name, dtype=dtype) for name in self.free}
+        betas, key = pt.vector("betas", dtype=dtype), pt.scalar("key", dtype="uint64")
+        self._advance = Function(
+            [*given, *start.values(), betas, key], self._run(start, betas, key)
+        )
+        self._begin = Function([*given, *start.values(), key], self._draw(start, key))
+
+    def _at(self, beta: Tensor) -> Distribution:
+        return Distribution(self.derived, beta, self._base, self._known)
+
+    def _draw(self, like: Tree, key: Tensor) -> Carry:
+        """States from the base model, and the log of its sum over the free units."""
+        base, draws, total = self._at(None), {}, pt.zeros_like(like[self.free[0]][:, 0], "float64")
+        for index, name in enumerate(self.free):
+            units, natural = self.derived.layers[name].units, self._base[name]
+            noise = units._noise(random.split(key, index), like[name])
+            draws[name] = base.keep_known(name, units._draw(natural, noise))
+            total += base.log_partition(name, natural).sum(axis=1, dtype="float64")
+        return draws | {_WEIGHT: total}
+
+    def _run(self, start: Tree, betas: Tensor, key: Tensor) -> Carry:
+        derived = self.derived
+        blank = self._data | {name: pt.zeros_like(x) for name, x in start.items()}
+
+        def kept_gain(state: Tree) -> Tensor:
+            """Model minus base, for the kept layers, with the summed ones at zero."""
+            if not derived.independent(self._kept):
+                kept = blank | {name: state[name] for name in self._kept}
+                return derived.log_weight(kept) - self._at(None).base_log_weight(state, self._kept)
+            # Then it is linear in fields that never change, and needs no matrix product.
+            gain = derived.log_weight(blank)
+            for name in self._kept:
+                pairs = zip(self._at(None).natural(name, blank), self._base[name], strict=True)
+                gap = tuple(own - base for own, base in pairs)
+                gain += derived.layers[name].units._log_weight(gap, state[name]).sum(axis=1)
+            return gain
+
+        def step(index: Tensor, carry: Carry) -> Carry:
+            state = self._data | {name: carry[name] for name in self.free}
+            before, after = self._at(betas[index]), self._at(betas[index + 1])
+            # The ratio is taken at the state before this step's transition.
+            change = (after.beta - before.beta) * kept_gain(state)
+            for name in self._summed:
+                new, old = (x.log_partition(name, x.natural(name, state)) for x in (after, before))
+                change += (new - old).sum(axis=1)
+            moved = after.sweep(state, self._summed + self._kept, random.split(key, index))
+            return moved | {_WEIGHT: carry[_WEIGHT] + change}
+
+        weight = pt.zeros_like(start[self.free[0]][:, 0], "float64")
+        return loop(step, start | {_WEIGHT: weight}, betas.shape[0] - 1, "anneal")
+
+    def _given(self, data: Arrays | None, base: BaseArrays) -> list[np.ndarray]:
+        naturals = [np.atleast_2d(x) for name in self.free for x in base[name]]
+        return [*(data or {}).values(), *naturals]
+
+    def begin(
+        self, rows: int, base: BaseArrays, seed: tuple[int, ...], data: Arrays | None = None
+    ) -> tuple[Arrays, np.ndarray]:
+        """Draws from the base model, and its log partition function for each row."""
+        like = [np.empty((rows, self.derived.layers[x].width), self.model.dtype) for x in self.free]
+        *states, log_z = self._begin.evaluate(
+            *self._given(data, base), *like, random.seed_key(*seed)
+        )
+        return dict(zip(self.free, states, strict=True)), log_z
+
+    def run(
+        self,
+        state: Arrays,
+        betas: np.ndarray,
+        base: BaseArrays,
+        seed: tuple[int, ...],
+        data: Arrays | None = None,
+        tick: Callable[[float], None] = lambda fraction: None,
+    ) -> tuple[Arrays, np.ndarray]:
+        """The last states, and each chain's log weight for Z(last beta) / Z(first beta)."""
+        given, states = self._given(data, base), [state[name] for name in self.free]
+        stride = max(1, _UNITS_A_CALL // sum(x.size for x in states))
+        total = np.zeros(len(states[0]))
+        for first in range(0, len(betas) - 1, stride):
+            part, key = betas[first : first + stride + 1], random.seed_key(*seed, first + 1)
+            *states, weight = self._advance.evaluate(*given, *states, part, key)
+            total += weight
+            tick(first / len(betas))
+        return dict(zip(self.free, states, strict=True)), total

@@ -1,0 +1,65 @@
+"""Block Gibbs sampling and mean-field inference, as scans over sweeps."""
+
+from collections.abc import Sequence
+
+import pytensor.tensor as pt
+
+from mfng.derived import Derived
+from mfng.graph import random
+from mfng.graph.loops import loop
+from mfng.graph.tree import Tensor, Tree
+from mfng.sampling.distribution import Distribution
+
+
+def gibbs(
+    target: Distribution, state: Tree, free: Sequence[str], steps: Tensor, key: Tensor
+) -> Tree:
+    """Resample the free layers ``steps`` times, each from the newest state of its neighbours."""
+    if not free:
+        return state
+    order = target.derived.sweep_order(free)
+
+    def sweep(step: Tensor, carry: Tree) -> Tree:
+        return target.sweep(state | carry, order, random.split(key, step))
+
+    return state | loop(sweep, {name: state[name] for name in order}, steps, "gibbs")
+
+
+def mean_field(
+    target: Distribution,
+    state: Tree,
+    free: Sequence[str],
+    steps: Tensor,
+    tolerance: Tensor | None = None,
+) -> Tree:
+    """Coordinate ascent on the variational bound, until no mean moves by ``tolerance``."""
+    order = target.derived.sweep_order(free)
+    if target.derived.independent(free):
+        return target.sweep(state, order, None)
+    start = {name: state[name] for name in order}
+    if tolerance is None:
+        return state | loop(
+            lambda _, carry: target.sweep(state | carry, order, None), start, steps, "mean_field"
+        )
+    moved = ("largest", "change")  # a key that cannot be a layer's name
+
+    def sweep(_: Tensor, carry: dict) -> dict:
+        new = target.sweep(state | {name: carry[name] for name in order}, order, None)
+        changes = [abs(new[name] - carry[name]).max() for name in order]
+        return new | {moved: pt.max(changes)}
+
+    first = start | {moved: pt.zeros((), target.derived.dtype)}
+    last = loop(sweep, first, steps, "mean_field", stop=lambda carry: carry[moved] <= tolerance)
+    return state | {name: last[name] for name in order}
+
+
+def clamp(derived: Derived, data: Tree, missing: bool) -> tuple[Distribution, Tree, list[str]]:
+    """The distribution given the data, a state to start from, and the layers left free.
+
+    Free units start at their offsets, where a centered layer sends no signal.
+    """
+    target = Distribution(derived, known=data if missing else {})
+    rows = next(iter(data.values())).shape[0]
+    free = [name for name in derived.layers if missing or name not in data]
+    resting = {name: pt.alloc(x, rows, x.shape[0]) for name, x in derived.offsets.items()}
+    return target, data | {name: target.keep_known(name, resting[name]) for name in free}, free

@@ -1,0 +1,96 @@
+"""A model's distribution, perhaps tempered or given some cells, and one sweep through it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from dataclasses import field as default
+
+import pytensor.tensor as pt
+
+from mfng.derived import Derived
+from mfng.graph import random
+from mfng.graph.tree import Tensor, Tree
+from mfng.sampling.lateral import UnitField, sweep_units
+from mfng.units import NaturalParameters
+
+
+@dataclass
+class Distribution:
+    """The distribution with energy (1 - beta) E0 + beta E, where E0 has independent units.
+
+    `base` holds the natural parameters of E0; without a `beta` this is the model itself.
+    `known` holds the observed cells of partly observed layers, with NaN in the others.
+    """
+
+    derived: Derived
+    beta: Tensor = None
+    base: dict[str, NaturalParameters] = default(default_factory=dict)
+    known: Tree = default(default_factory=dict)
+
+    def temper(self, name: str, natural: Sequence[Tensor]) -> NaturalParameters:
+        if self.beta is None:
+            return tuple(natural)
+        pairs = zip(self.base[name], natural, strict=True)
+        return tuple(base + self.beta * (own - base) for base, own in pairs)
+
+    def natural(self, name: str, state: Tree) -> NaturalParameters:
+        return self.temper(name, self.derived.at(list(self.derived.natural[name]), state))
+
+    def keep_known(self, name: str, values: Tensor) -> Tensor:
+        if name not in self.known:
+            return values
+        return pt.where(pt.isnan(self.known[name]), values, self.known[name])
+
+    def log_partition(self, name: str, natural: NaturalParameters) -> Tensor:
+        """The log of the sum over a layer's free units, by column, to be added up."""
+        units = self.derived.layers[name].units
+        summed = units._log_partition(natural)
+        if name not in self.known:
+            return summed
+        return pt.where(
+            pt.isnan(self.known[name]), summed, units._log_weight(natural, self.known[name])
+        )
+
+    def base_log_weight(self, state: Tree, names: Sequence[str]) -> Tensor:
+        """Minus E0, over these layers."""
+        layers = self.derived.layers
+        return sum(layers[n].units._log_weight(self.base[n], state[n]).sum(axis=1) for n in names)
+
+    def sweep(self, state: Tree, free: Sequence[str], key: Tensor | None) -> Tree:
+        """Update the free layers in turn: with a draw, or with their means if there is no key."""
+        state = dict(state)
+        for index, name in enumerate(free):
+            layer = self.derived.layers[name]
+            noise = (
+                None if key is None else layer.units._noise(random.split(key, index), state[name])
+            )
+            if layer.lateral:
+                field = self._unit_field(name, state)
+                state[name] = sweep_units(
+                    layer.units, state[name], field, noise, self.known.get(name)
+                )
+            else:
+                natural = self.natural(name, state)
+                new = (
+                    layer.units._mean(natural)
+                    if noise is None
+                    else layer.units._draw(natural, noise)
+                )
+                state[name] = self.keep_known(name, new)
+        return state
+
+    def _unit_field(self, name: str, state: Tree) -> UnitField:
+        couplings = self.derived.couplings.get(name)
+        if couplings is None:  # they change with the state, so each unit needs the whole graph
+            return lambda states, pick, unit: pick(self.natural(name, state | {name: states})[0])
+        [outside] = self.natural(name, state | {name: pt.zeros_like(state[name])})
+        width = self.derived.layers[name].units._columns
+
+        def field(states: Tensor, pick: Callable[[Tensor], Tensor], unit: Tensor) -> Tensor:
+            # Couplings are symmetric, and rows are faster to read than columns.
+            if width == 1:
+                inside = pt.dot(states, couplings[unit])[:, None]
+            else:
+                inside = pt.dot(states, couplings.reshape((-1, width, couplings.shape[1]))[unit].T)
+            return pick(outside) + (inside if self.beta is None else self.beta * inside)
+
+        return field

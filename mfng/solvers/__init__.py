@@ -1,0 +1,1 @@
+"""Solvers of the damped system (L + damping I) y = g."""
