@@ -1,0 +1,128 @@
+"""Objects written back as YAML, with every default spelled out."""
+
+import dataclasses
+import functools
+import inspect
+import io
+import re
+import sys
+import sysconfig
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import yaml
+
+from mfng.component import Component
+from mfng.model import Arrays, Model
+from mfng.storage.archive import with_prefix, write_atomically
+
+# YAML 1.1 reads 1e-3 and 1.5e3 as text.
+EXPONENT = re.compile(r"[-+]?(?:[0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)[eE][-+]?[0-9]+\Z")
+FLOAT_TAG = "tag:yaml.org,2002:float"
+
+
+def public_name(thing: Any) -> str:
+    name = thing.__name__
+    for module in ("mfng", "mfng.datasets"):
+        if id(getattr(sys.modules[module], name, None)) == id(thing):
+            return f"{module}.{name}"
+    return f"{thing.__module__}.{thing.__qualname__}".replace("<", "").replace(">", "")
+
+
+class Describer(yaml.SafeDumper):
+    """Collects the arrays and the modules that its YAML refers to.
+
+    Arrays are named after `stem`. `relocate` may give other text for a path.
+    """
+
+    def __init__(
+        self, stem: str = "array", relocate: Callable[[Path], str | None] = lambda path: None
+    ) -> None:
+        self.stem, self.relocate = stem, relocate
+        self.output = io.StringIO()
+        super().__init__(
+            self.output, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100
+        )
+        self.arrays: Arrays = {}
+        self.modules: set[str] = set()
+        self.loaded_by_path = True
+
+    def describe(self, thing: Any) -> str:
+        self.open()
+        self.represent(thing)
+        self.close()
+        return self.output.getvalue()
+
+    def save(self, thing: Any, path: Path, check: Callable[[str], None] = lambda text: None) -> str:
+        """Write the YAML with all it needs beside it, so that it runs when its folder has moved."""
+        text = self.describe(thing)
+        check(text)
+        for file in self.user_modules():
+            write_atomically(path.with_name(file.name), file.read_bytes())
+        for name, array in self.arrays.items():
+            write_atomically(path.with_name(name), functools.partial(np.save, arr=array))
+        write_atomically(path, text.encode())
+        return text
+
+    def user_modules(self) -> list[Path]:
+        """The single-file modules, not installed ones, whose classes were described."""
+        installed = tuple(sysconfig.get_path(place) for place in ("purelib", "platlib", "stdlib"))
+        files = {name: getattr(sys.modules.get(name), "__file__", None) for name in self.modules}
+        return [
+            Path(file)
+            for name, file in files.items()
+            if file
+            and Path(file).stem == name
+            and name != "__main__"
+            and not file.startswith(installed)
+        ]
+
+    def path_text(self, path: Path) -> str:
+        return self.relocate(path.absolute()) or str(path.absolute()).replace("${", "$${")
+
+    def component(self, component: Component) -> yaml.Node:
+        source = getattr(component, "_source", None)
+        if source and self.loaded_by_path:
+            return self.represent_scalar("!pkl:", self.path_text(source), '"')
+        arguments = component._arguments
+        if dataclasses.is_dataclass(component):  # its fields may have been changed since
+            arguments = {name: getattr(component, name, x) for name, x in arguments.items()}
+        self.modules.add(type(component).__module__)
+        return self.represent_mapping(f"!obj:{public_name(type(component))}", arguments)
+
+    def array(self, array: np.ndarray) -> yaml.Node:
+        name = f"{self.stem}{len(self.arrays)}.npy"
+        self.arrays[name] = array
+        return self.represent_scalar("!pkl:", name, '"')
+
+    def other(self, thing: Any) -> yaml.Node:
+        if isinstance(thing, str):
+            return self.represent_str(thing.replace("${", "$${"))
+        if isinstance(thing, Path):
+            return self.represent_str(self.path_text(thing))
+        if isinstance(thing, np.generic):
+            return self.represent_data(thing.item())
+        if inspect.isclass(thing) or inspect.isroutine(thing):
+            self.modules.add(thing.__module__)
+            return self.represent_scalar("!import", public_name(thing), '"')
+        return self.represent_scalar("!unsaved", type(thing).__name__, '"')
+
+
+Describer.add_implicit_resolver(FLOAT_TAG, EXPONENT, list("-+0123456789."))
+Describer.add_multi_representer(Component, Describer.component)
+Describer.add_multi_representer(np.ndarray, Describer.array)
+Describer.add_multi_representer(object, Describer.other)
+Describer.add_representer(str, Describer.other)
+
+
+def describe_model(model: Model) -> tuple[dict[str, Any], Arrays]:
+    """A header and arrays from which the model can be built again."""
+    describer = Describer()
+    describer.loaded_by_path = False
+    header = {"model": describer.describe(model), "columns": model._columns}
+    arrays = with_prefix(describer.arrays, "arguments/") | with_prefix(
+        model._get_arrays(), "model/"
+    )
+    return header, arrays

@@ -1,0 +1,137 @@
+"""A run's folder: its resolved config, its metrics and its two newest checkpoints."""
+
+import contextlib
+import difflib
+import json
+import math
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from mfng.component import Component
+from mfng.errors import UserError
+from mfng.model import Arrays
+from mfng.storage.archive import read_archive, write_archive, writing
+from mfng.storage.describe import Describer
+
+Checkpoint = tuple[dict[str, Any], Arrays]
+
+# Settings of a trainer that may differ when it resumes.
+_MAY_CHANGE = re.compile(r"(- |  )?(epochs|updates|time_budget|backend|checkpoint_seconds):")
+
+
+def to_json(line: dict[str, Any]) -> str:
+    """Strict JSON: NumPy's numbers become plain ones, and NaN becomes null."""
+
+    def plain(value: Any) -> Any:
+        value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return json.dumps({name: plain(value) for name, value in line.items()})
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.config = path / "config.yaml"
+        self.metrics = path / "metrics.jsonl"
+        self.checkpoint = path / "checkpoint.npz"
+        self.previous = path / "checkpoint.previous.npz"
+
+    @property
+    def holds_a_run(self) -> bool:
+        return any(x.exists() for x in (self.config, self.metrics, self.checkpoint, self.previous))
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return self.checkpoint.exists() or self.previous.exists()
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The operating system lets go of this lock however the process ends."""
+        lock = filelock.FileLock(self.path / ".lock", blocking=False)
+        with writing(self.path):
+            self.path.mkdir(parents=True, exist_ok=True)
+            try:
+                lock.acquire()
+            except filelock.Timeout:
+                raise UserError(
+                    f"Another process is writing to {self.path}. Wait for it, or choose "
+                    "another --out."
+                ) from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def prepare(self, trainers: Sequence[Component], resume: bool) -> Checkpoint | None:
+        """Write the config, and return the checkpoint to go on from, if there is one."""
+        if self.holds_a_run and not resume:
+            raise UserError(
+                f"{self.path} already holds a run. Continue it with --resume, choose another "
+                "--out, or delete it."
+            )
+        saved = self.read_checkpoint() if self.has_checkpoint else None
+        thing = trainers[0] if len(trainers) == 1 else list(trainers)
+        Describer().save(thing, self.config, self._check_same_run)
+        # Lines past the checkpoint are about to be written again.
+        with writing(self.metrics), self.metrics.open("ab") as stream:
+            stream.truncate(min(saved[0]["metrics_bytes"] if saved else 0, stream.tell()))
+        return saved
+
+    def _check_same_run(self, text: str) -> None:
+        if not self.has_checkpoint or not self.config.exists():
+            return
+        old, new = (
+            [line for line in version.splitlines() if not _MAY_CHANGE.match(line)]
+            for version in (self.config.read_text("utf-8"), text)
+        )
+        changes = [line for line in difflib.ndiff(old, new) if line[0] in "+-"]
+        if changes:
+            raise UserError(
+                f"The run in {self.path} has other settings (-) than these (+):\n"
+                + "\n".join(changes[:10])
+                + f"\nResume it as it was with: mfng train {self.config} --resume\n"
+                "To change settings, start a new run from its model, with !pkl:."
+            )
+
+    def append_metrics(self, line: str) -> None:
+        with writing(self.metrics), self.metrics.open("ab") as stream:
+            stream.write(line.encode() + b"\n")
+
+    def read_metrics(self) -> list[dict[str, Any]]:
+        if not self.metrics.exists():
+            return []
+        *whole, _ = self.metrics.read_bytes().split(b"\n")  # the last may be half written
+        try:
+            return [json.loads(line) for line in whole if line.strip()]
+        except ValueError as error:
+            raise UserError(
+                f"{self.metrics} has a line that is not JSON ({error}). Remove it."
+            ) from None
+
+    def save_checkpoint(self, header: dict[str, Any], arrays: Arrays) -> None:
+        with writing(self.metrics), self.metrics.open("ab") as stream:
+            os.fsync(stream.fileno())
+            header = header | {"metrics_bytes": stream.tell()}
+        write_archive(self.checkpoint, header, arrays, keep_as=self.previous)
+
+    def read_checkpoint(self) -> Checkpoint:
+        if not self.has_checkpoint:
+            raise UserError(
+                f"{self.path} holds no checkpoint. Name a run folder or an exported file."
+            )
+        # The newest is absent for a moment during each save.
+        path = self.checkpoint if self.checkpoint.exists() else self.previous
+        remedy = "Restore it from a backup."
+        if path != self.previous and self.previous.exists():
+            remedy = f"Delete it to go back to the one before, {self.previous.name}."
+        header, arrays = read_archive(path, remedy)
+        if header is None or "position" not in header:
+            raise UserError(f"{path} is not a checkpoint of mfng. {remedy}")
+        return header, arrays

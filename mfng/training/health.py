@@ -1,0 +1,57 @@
+"""Signs that a run has gone wrong, in words that name the likely setting."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mfng.errors import UserError
+from mfng.model import Arrays
+
+if TYPE_CHECKING:
+    from mfng.training.trainer import Trainer
+
+RUNAWAY = 1e3  # far past the size at which a weight fixes a binary unit
+STUCK_SHARE = 0.9
+
+
+class Diverged(UserError):
+    """Training blew up."""
+
+
+def _remedy(trainer: "Trainer") -> str:
+    remedy = f"Lower learning_rate (now {trainer.learning_rate:g})"
+    if (damping := getattr(trainer.direction, "damping", None)) is not None:
+        remedy += f", or raise direction.damping (now {damping:g})"
+    return remedy + "."
+
+
+def largest_values(trainer: "Trainer") -> dict[str, float]:
+    return {
+        name: float(np.abs(parameter.get_value(borrow=True)).max())
+        for name, parameter in trainer.model.params.items()
+    }
+
+
+def check_parameters(trainer: "Trainer", at_start: dict[str, float], update: int) -> None:
+    for name, largest in largest_values(trainer).items():
+        if not largest <= RUNAWAY + 10 * at_start[name]:
+            symptom = f"has run away to {largest:.3g}" if np.isfinite(largest) else "is not finite"
+            raise Diverged(
+                f"Training diverged by update {update}: {name} {symptom}. {_remedy(trainer)}"
+            )
+
+
+def saturation_warning(trainer: "Trainer", chains: Arrays) -> str | None:
+    """A hidden layer whose units are the same in every chain carries no information."""
+    for layer in trainer.model.layers:
+        states = chains.get(layer.name)
+        if layer.visible or states is None or len(states) < 16:
+            continue
+        stuck = float((states == states[0]).all(axis=0).mean())
+        if stuck >= STUCK_SHARE:
+            return (
+                f"Layer '{layer.name}' is saturated: {stuck:.0%} of its units are the "
+                "same in every "
+                f"chain. {_remedy(trainer)} More negative_phase.steps may help too."
+            )
+    return None

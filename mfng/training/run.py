@@ -1,0 +1,168 @@
+"""One trainer's run: the loop around the compiled update, and the state that it carries."""
+
+import dataclasses
+import logging
+import math
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mfng.model import Arrays, Model
+from mfng.storage.archive import strip_prefix, with_prefix
+from mfng.training import health, start
+from mfng.training.batches import Batches
+from mfng.training.stacking import starting_values
+from mfng.training.update import build_update
+
+if TYPE_CHECKING:
+    from mfng.training.trainer import Trainer
+
+log = logging.getLogger("mfng")
+
+DEFAULT_EPOCHS = 10
+DEFAULT_MIN_UPDATES = 3000  # ten epochs of a small table would be over before it had learned
+
+
+class Run:
+    """What a callback sees: `model`, `update`, `epoch`, `train_seconds`, `finished`, `folder`,
+    `trainer` and `stop`.
+    """
+
+    def __init__(self, trainer: "Trainer", folder: Path | None) -> None:
+        self.trainer, self.folder = trainer, folder
+        self.update, self.train_seconds = 0, 0.0
+        self._stop_reason: str | None = None
+        self._sums: dict[str, Any] = {}
+        self._last_line_update = 0
+        self._warned = False
+
+        model = trainer.model
+        model._columns = trainer._inherited_columns()
+        rows = trainer._read_rows()
+        centered = trainer.centering != "off"
+        if trainer.start_from is not None:
+            model._set_arrays(starting_values(model, trainer.start_from))
+        if trainer.start_from is None and model._is_untouched():
+            start.initialize(model, rows, trainer.seed, centered)
+        else:
+            start.recenter(model, rows, centered)
+        model._columns = [dataclasses.asdict(column) for column in rows.columns]
+        for callback in trainer.callbacks:
+            callback.state.clear()
+        self._at_start = health.largest_values(trainer)
+        self._batches = Batches(rows, trainer.batch_size, trainer.seed)
+        self._length = self._count_updates()
+        self._step = build_update(trainer, rows)
+        self._step.function.evaluate(0.0, *self._batches.states(0))  # compiles, off the clock
+        self._snapshot = model._copy()
+        self._snapshot_update = -1
+
+    def _count_updates(self) -> float:
+        trainer, per_epoch = self.trainer, self._batches.per_epoch
+        if trainer.epochs is trainer.updates is trainer.time_budget is None:
+            return max(DEFAULT_EPOCHS * per_epoch, DEFAULT_MIN_UPDATES)
+        by_epochs = max(1, round(trainer.epochs * per_epoch)) if trainer.epochs else math.inf
+        return min(by_epochs, trainer.updates or math.inf)
+
+    @property
+    def model(self) -> Model:
+        """A copy of the model as it stands, averaged if the trainer averages.
+
+        Changing it does not affect training. What it holds after `finish` is the run's result.
+        """
+        if self._snapshot_update != self.update:
+            self._snapshot._set_arrays(self._step.published())
+            self._snapshot_update = self.update
+        return self._snapshot
+
+    @property
+    def epoch(self) -> float:
+        whole, rest = divmod(self.update, self._batches.per_epoch)
+        return self.update / self._batches.per_epoch if rest else whole
+
+    @property
+    def _progress(self) -> float:
+        by_clock = self.train_seconds / (self.trainer.time_budget or math.inf)
+        return max(self.update / self._length, by_clock)
+
+    @property
+    def finished(self) -> bool:
+        return self._stop_reason is not None or self._progress >= 1
+
+    def stop(self, reason: str) -> None:
+        """End the run after the current line of metrics."""
+        self._stop_reason = reason
+
+    @property
+    def _rate(self) -> float:
+        trainer = self.trainer
+        return trainer.learning_rate * trainer.schedule(min(self._progress, 1), self.update)
+
+    @property
+    def _line_is_due(self) -> bool:
+        trainer, update = self.trainer, self.update
+        periods = [self._batches.per_epoch, trainer.log_every]
+        periodic = any(period and update % period == 0 for period in periods)
+        return periodic or self.finished or any(c._due(update) for c in trainer.callbacks)
+
+    def _advance(self) -> None:
+        began = time.perf_counter()
+        logged = self._step.function(self._rate, *self._batches.states(self.update))
+        for name, value in logged.items():
+            self._sums[name] = np.add(self._sums.get(name, 0.0), value, dtype=float).tolist()
+        self.update += 1
+        self.train_seconds += time.perf_counter() - began
+
+    def _check_health(self) -> None:
+        health.check_parameters(self.trainer, self._at_start, self.update)
+
+    def _report(self, write: Callable[[dict[str, Any]], None]) -> None:
+        self._check_health()
+        line: dict[str, Any] = {
+            "update": self.update,
+            "epoch": self.epoch,
+            "train_seconds": self.train_seconds,
+            "learning_rate": self._rate,
+        }
+        updates = self.update - self._last_line_update
+        line |= {name: np.divide(total, updates).tolist() for name, total in self._sums.items()}
+        self._sums, self._last_line_update = {}, self.update
+        variables = strip_prefix(self._step.context._variables, "chains/")
+        chains = {name: np.asarray(x.get_value(borrow=True)) for name, x in variables.items()}
+        line |= {f"activity_{name}": float(states.mean()) for name, states in chains.items()}
+        if not self._warned and (warning := health.saturation_warning(self.trainer, chains)):
+            log.warning(warning)
+            self._warned = True
+        for callback in self.trainer.callbacks:
+            callback.report(self, line)
+        if self._stop_reason:
+            line["stopped"] = self._stop_reason
+            log.info("Stopped: %s", self._stop_reason)
+        write(line)
+        if self.finished:
+            for callback in self.trainer.callbacks:
+                callback.finish(self)
+
+    _SAVED = ("update", "train_seconds", "_stop_reason", "_sums", "_last_line_update", "_at_start")
+
+    def _save(self) -> tuple[dict[str, Any], Arrays]:
+        state = self._step.context._variables
+        arrays = with_prefix(self.trainer.model._get_arrays(), "live/")
+        arrays |= {f"state/{name}": np.asarray(x.get_value()) for name, x in state.items()}
+        for index, callback in enumerate(self.trainer.callbacks):
+            arrays |= with_prefix(callback.state, f"callbacks/{index}/")
+        return {name.lstrip("_"): getattr(self, name) for name in self._SAVED}, arrays
+
+    def _restore(self, position: dict[str, Any], arrays: Arrays) -> None:
+        for name in self._SAVED:
+            setattr(self, name, position[name.lstrip("_")])
+        self.trainer.model._set_arrays(strip_prefix(arrays, "live/"))
+        for name, variable in self._step.context._variables.items():
+            variable.set_value(arrays[f"state/{name}"])
+        for index, callback in enumerate(self.trainer.callbacks):
+            callback.state.update(strip_prefix(arrays, f"callbacks/{index}/"))
+        self._snapshot._set_arrays(strip_prefix(arrays, "model/"))
+        self._snapshot_update = self.update

@@ -1,0 +1,56 @@
+"""Starting a model from earlier ones: a copy of one, or a DBM from a stack of RBMs."""
+
+import itertools
+from collections.abc import Sequence
+
+from mfng.errors import SettingError
+from mfng.model import Arrays, Model
+from mfng.models.dbm import DBM
+
+
+def _stack(rbms: Sequence[Model]) -> Arrays:
+    """Multiply the RBMs' distributions, and divide by each shared layer's independent units.
+
+    Each RBM explains the shared layer's means already, so keeping both biases would count them
+    twice. The upper one's visible bias is therefore left out, which is that division exactly
+    if it is centered and its weights are zero.
+    """
+    arrays = rbms[0]._get_arrays()
+    for depth, rbm in enumerate(rbms[1:], 2):
+        upper = rbm._get_arrays()
+        weights, below = upper["params/W1"], f"offsets/h{depth - 1}"
+        # The upper RBM was centered on its own offsets for the shared layer.
+        shift = (arrays[below] - upper["offsets/v"]) @ weights
+        arrays[f"params/W{depth}"] = weights
+        arrays[f"params/bias{depth}"] = upper["params/bias1"] + shift
+        arrays[f"offsets/h{depth}"] = upper["offsets/h1"]
+    return arrays
+
+
+def starting_values(model: Model, earlier: Model | Sequence[Model]) -> Arrays:
+    """Raises if they do not fit, which it can tell before the earlier models are trained."""
+    earlier = [earlier] if isinstance(earlier, Model) else list(earlier)
+    if len(earlier) == 1:
+        arrays = earlier[0]._get_arrays()
+    else:
+        are_rbms = earlier and all(isinstance(x, DBM) and len(x._tiers) == 2 for x in earlier)
+        pairs = itertools.pairwise(earlier)
+        if not are_rbms or any(
+            [a.layers[-1].width] != [x.width for x in b._visible] for a, b in pairs
+        ):
+            raise SettingError(
+                "start_from",
+                "A list in 'start_from' should be RBMs, each on the hidden units of "
+                "the one before.",
+            )
+        arrays = _stack(earlier)
+    wanted = {name: x.shape for name, x in model._get_arrays().items()}
+    given = {name: x.shape for name, x in arrays.items()}
+    for name in sorted(wanted.keys() | given.keys(), reverse=True):
+        if wanted.get(name) != given.get(name):
+            raise SettingError(
+                "start_from",
+                f"'start_from' does not fit the model: {name} is {given.get(name, 'absent')} there "
+                f"and {wanted.get(name, 'absent')} here. Give both the same layers.",
+            )
+    return arrays
