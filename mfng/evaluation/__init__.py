@@ -1,0 +1,1 @@
+"""Likelihoods, and the centering paper's analyses."""

@@ -1,0 +1,80 @@
+"""Sums by enumeration, after summing out analytically whatever can be."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+import pytensor.tensor as pt
+from scipy.special import logsumexp
+
+from mfng.derived import derive
+from mfng.graph.function import Function
+from mfng.model import Arrays, Model
+from mfng.sampling.distribution import Distribution
+
+_CHUNK_UNITS = 2_000_000
+
+
+class Enumeration:
+    """log of the sum of p* over all units, or with `conditional` over the unobserved ones."""
+
+    def __init__(self, model: Model, conditional: bool = False, missing: bool = False) -> None:
+        self.model, self.missing = model, missing
+        self.given = [layer.name for layer in model._visible] if conditional else []
+        free = [layer.name for layer in model.layers if missing or layer.name not in self.given]
+        self.summed = derive(model).summable(free)
+        self.listed = [x for x in model.layers if x.name in free and x.name not in self.summed]
+        self.levels = [layer.units._levels(layer.size) for layer in self.listed]
+        self.width = sum(layer.width for layer in model.layers)
+
+    @cached_property
+    def count(self) -> float:
+        """States to list for each row."""
+        if None in self.levels:
+            return math.inf
+        bits = sum(math.log2(n) for levels in self.levels for n in levels or ())
+        return round(2**bits) if bits < 50 else math.inf
+
+    @cached_property
+    def _log_weight(self) -> Function:
+        derived, dtype = derive(self.model), self.model.dtype
+        data = {name: pt.matrix(name, dtype=dtype) for name in self.given}
+        listed = {layer.name: pt.matrix(layer.name, dtype=dtype) for layer in self.listed}
+        target = Distribution(derived, known=data if self.missing else {})
+        state = data | {name: target.keep_known(name, x) for name, x in listed.items()}
+        rows = next(iter(state.values())).shape[0] if state else 1
+        state |= {n: pt.zeros((rows, derived.offsets[n].shape[0]), dtype) for n in self.summed}
+        total = derived.log_weight(state)
+        for name in self.summed:
+            total += target.log_partition(name, target.natural(name, state)).sum(axis=1)
+        return Function([*data.values(), *listed.values()], {"log_weight": total})
+
+    def _states(self, numbers: np.ndarray) -> list[np.ndarray]:
+        """The listed layers' states with these serial numbers."""
+        states = []
+        for layer, levels in zip(self.listed, self.levels, strict=True):
+            codes = np.empty((len(numbers), layer.size), self.model.dtype)
+            for unit, base in enumerate(levels or ()):
+                numbers, codes[:, unit] = np.divmod(numbers, base)
+            states.append(layer.units._encode(codes))
+        return states
+
+    def __call__(self, data: Arrays | None = None) -> np.ndarray:
+        given, count = list((data or {}).values()), int(self.count)
+        rows = len(given[0]) if given else 1
+        stride = min(count, max(1, _CHUNK_UNITS // self.width))
+        together = max(1, _CHUNK_UNITS // self.width // stride)
+        totals = np.full(rows, -np.inf)
+        for first in range(0, count, stride):
+            states = self._states(np.arange(first, min(first + stride, count)))
+            for top in range(0, rows, together):
+                block, listed = slice(top, top + together), min(stride, count - first)
+                repeated = [np.repeat(x[block], listed, axis=0) for x in given]
+                tiled = [np.tile(x, (len(totals[block]), 1)) for x in states]
+                weights = self._log_weight(*repeated, *tiled)["log_weight"].reshape(-1, listed)
+                totals[block] = np.logaddexp(totals[block], logsumexp(weights, axis=1))
+        for layer, levels in zip(self.listed, self.levels, strict=True):
+            if data and layer.name in data:  # each completion came once for each observed value
+                observed = ~np.isnan(data[layer.name][:, :: layer.units._columns])
+                totals -= observed @ np.log(levels or ())
+        return totals

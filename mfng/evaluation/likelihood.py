@@ -1,0 +1,160 @@
+"""The log-likelihood: exact where that is affordable, and otherwise checked estimates."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pydantic
+import pytensor.tensor as pt
+
+from mfng.checks import check_model
+from mfng.component import Component, Count, Natural
+from mfng.datasets.rows import Rows
+from mfng.datasets.sources import as_dataset
+from mfng.derived import derive
+from mfng.errors import UserError
+from mfng.evaluation.ais import Partition, PartitionEstimator
+from mfng.evaluation.exact import Enumeration
+from mfng.evaluation.result import Evaluation
+from mfng.graph.function import Function
+from mfng.model import Arrays, Model
+from mfng.sampling.annealing import Annealer, schedule
+from mfng.sampling.base_model import BaseArrays, fit_base
+from mfng.sampling.bounds import MeanFieldBound
+from mfng.sampling.draw import draw_states
+
+AFFORDABLE_UNITS = 1e9  # states times units: some tens of seconds
+MAX_STATES = 2**36
+CHUNK_ROWS = 1000
+_BASE_ROWS = 2000
+
+
+@dataclass
+class Settings(Component):
+    method: Literal["auto", "exact", "ais"] = "auto"
+    hidden: Literal["auto", "exact", "mean_field", "ais"] = "auto"
+    chains: Annotated[Count, pydantic.Field(ge=2, le=10**6)] = 128
+    steps: Count = 2000
+    max_steps: Count = 32000
+    clamped_steps: Count = 1000
+    seed: Natural = 0
+
+
+class Evaluator:
+    """Works on its own copies of a model, and keeps its compiled functions between calls."""
+
+    def __init__(self, model: Model, settings: Settings) -> None:
+        check_model(model)
+        self.settings = settings
+        self.fast, self.precise = model._copy("float32"), model._copy("float64")
+        self.estimator = PartitionEstimator(self.fast)
+        self._enumeration = functools.cache(functools.partial(Enumeration, self.precise))
+        self._mean_field = functools.cache(functools.partial(MeanFieldBound, self.fast, True))
+        self._clamped = functools.cache(self._build_clamped)
+
+    def load(self, model: Model) -> None:
+        arrays = model._get_arrays()
+        self.fast._set_arrays(arrays)
+        self.precise._set_arrays(arrays)
+
+    def _is_exact(self, choice: str, enumeration: Enumeration, rows: int, option: str) -> bool:
+        if choice == "exact" and enumeration.count * rows > MAX_STATES:
+            units = sum(layer.size for layer in enumeration.listed)
+            raise UserError(
+                f"{option} exact would enumerate {units} units, which is too many. Use ais."
+            )
+        work = enumeration.count * rows * enumeration.width
+        return choice == "exact" or (
+            choice == "auto" and (enumeration.count == 1 or work <= AFFORDABLE_UNITS)
+        )
+
+    def partition(self, rows: Rows | None) -> Partition:
+        settings, enumeration = self.settings, self._enumeration()
+        if self._is_exact(settings.method, enumeration, 1, "method"):
+            return Partition(float(enumeration()[0]))
+        if rows is None:
+            states = draw_states(self.fast, settings.chains, seed=settings.seed)
+        else:
+            states, _ = self._mean_field(rows.missing)(rows.states(rows.table.spread(_BASE_ROWS)))
+        base = fit_base(self.fast, {n: (x.mean(axis=0), x.var(axis=0)) for n, x in states.items()})
+        generator = np.random.default_rng(settings.seed)
+        chosen = np.resize(generator.permutation(len(next(iter(states.values())))), settings.chains)
+        starts = {name: x[chosen] for name, x in states.items()}
+        return self.estimator.estimate(
+            base, starts, settings.steps, settings.max_steps, settings.seed
+        )
+
+    def _build_clamped(self, missing: bool) -> tuple[Annealer, Function]:
+        annealer, derived = Annealer(self.fast, True, missing), derive(self.fast)
+        naturals = {
+            f"{name}/{index}": pt.fill(derived.state[name], x)
+            for name in annealer.free
+            for index, x in enumerate(derived.natural[name])
+        }
+        return annealer, Function(list(derived.state.values()), naturals)
+
+    def _clamped_ais(self, data: Arrays, missing: bool, first_row: int) -> np.ndarray:
+        """One run a row (the centering paper's equation 11), from the mean-field solution,
+        heated so that it covers more than one mode."""
+        annealer, naturals = self._clamped(missing)
+        means, _ = self._mean_field(missing)(data)
+        values, counts = iter(naturals.evaluate(*means.values())), derive(self.fast).natural
+        base: BaseArrays = {n: tuple(next(values) / 2 for _ in counts[n]) for n in annealer.free}
+        seed = (self.settings.seed, 0, first_row)
+        state, log_z = annealer.begin(len(next(iter(data.values()))), base, seed, data)
+        return (
+            log_z + annealer.run(state, schedule(self.settings.clamped_steps), base, seed, data)[1]
+        )
+
+    def _unnormalized(self, rows: Rows) -> tuple[np.ndarray, str]:
+        choice, enumeration = self.settings.hidden, self._enumeration(True, rows.missing)
+        batches = rows.batches(CHUNK_ROWS)
+        nothing_free = not enumeration.summed and not enumeration.listed
+        if nothing_free or self._is_exact(choice, enumeration, len(rows), "hidden"):
+            return np.concatenate([enumeration(data) for data in batches]), "exact"
+        if choice == "ais":
+            parts = [self._clamped_ais(data, rows.missing, i) for i, data in enumerate(batches)]
+            return np.concatenate(parts), "ais"
+        bounds = [self._mean_field(rows.missing)(data)[1] for data in batches]
+        return np.concatenate(bounds), "mean_field"
+
+    def evaluate(self, rows: Rows | None, partition: Partition | None = None) -> Evaluation:
+        per_row, hidden, mean = np.empty(0), None, None
+        if rows is not None:
+            per_row, hidden = self._unnormalized(rows)
+        partition = partition or self.partition(rows)
+        doubts = partition.doubts
+        if rows is not None:
+            per_row = per_row - partition.log_z
+            mean = float(per_row.mean())
+            if not math.isfinite(mean) and not doubts:
+                doubts = ("the likelihood is not finite",)
+        return Evaluation(
+            log_likelihood=mean,
+            log_z=partition.log_z,
+            method="exact" if partition.steps is None else "ais",
+            hidden_method=hidden,
+            is_lower_bound=hidden == "mean_field",
+            reliable=not doubts,
+            doubts=doubts,
+            rows=len(per_row),
+            log_z_forward=partition.forward,
+            log_z_reverse=partition.reverse,
+            log_z_stderr=partition.stderr,
+            log_z_lower_bound=partition.bound,
+            effective_samples=partition.effective_samples,
+            ais_steps=partition.steps,
+            per_row=per_row,
+        )
+
+
+def evaluate(model: Model, data: Any = None, **settings: Any) -> Evaluation:
+    """The log-likelihood of ``data``: a dataset, an array or a file. Without data, only log Z.
+
+    Settings: ``method`` (auto, exact, ais), ``hidden`` (auto, exact, mean_field, ais), ``chains``,
+    ``steps``, ``max_steps``, ``clamped_steps`` and ``seed``. See docs/evaluation.md.
+    """
+    evaluator = Evaluator(model, Settings(**settings))
+    return evaluator.evaluate(None if data is None else Rows(as_dataset(data)._table, model))

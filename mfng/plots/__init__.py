@@ -1,0 +1,15 @@
+"""Pictures. Each function returns a matplotlib figure, and none touches pyplot's state."""
+
+from mfng.plots.curves import learning_curves, solver_curves
+from mfng.plots.layers import activity, kernel_pca
+from mfng.plots.pictures import chains, filters, samples
+
+__all__ = [
+    "activity",
+    "chains",
+    "filters",
+    "kernel_pca",
+    "learning_curves",
+    "samples",
+    "solver_curves",
+]

@@ -1,0 +1,108 @@
+"""Filters, samples and chains: as images where the rows are square images, else as rasters."""
+
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from mfng.datasets.rows import model_columns
+from mfng.derived import derive
+from mfng.graph.backend import use_backend
+from mfng.graph.function import Function
+from mfng.model import Arrays, Model
+from mfng.plots.style import literal, panels
+from mfng.sampling.annealing import Annealer
+from mfng.sampling.base_model import fit_base
+from mfng.sampling.draw import DEFAULT_STEPS, decode, draw_states
+
+
+def _image_side(model: Model) -> int | None:
+    columns = model_columns(model)
+    side = math.isqrt(len(columns))
+    plain = all(x.kind != "categorical" for x in columns)
+    return side if plain and side >= 6 and side**2 == len(columns) else None
+
+
+def draw_rows(
+    panel: Any, model: Model, rows: np.ndarray, across: int | None = None, signed: bool = False
+) -> None:
+    style: dict[str, Any] = {"cmap": "gray_r", "interpolation": "nearest"}
+    if signed:
+        rows = rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-12)
+        style |= {"cmap": "RdBu_r", "vmin": -1, "vmax": 1}
+    side = _image_side(model)
+    if side is None:
+        panel.imshow(rows, aspect="auto", **style)
+        panel.set(xlabel="visible unit", yticks=[])
+        return
+    across = across or math.ceil(math.sqrt(len(rows)))
+    down = math.ceil(len(rows) / across)
+    tiles = np.full((down * across, side + 1, side + 1), np.nan)
+    tiles[: len(rows), :side, :side] = rows.reshape(-1, side, side)
+    sheet = tiles.reshape(down, across, side + 1, side + 1).swapaxes(1, 2)
+    panel.imshow(sheet.reshape(down * (side + 1), -1)[:-1, :-1], **style)
+    panel.set(xticks=[], yticks=[], facecolor="0.8")
+    panel.spines[:].set_visible(False)
+
+
+def back_projections(model: Model) -> Arrays:
+    """For each hidden unit, its linear effect on the visible fields, through the layers between."""
+    derived = derive(model)
+    with use_backend("python"):
+        slopes = Function(list(derived.state.values()), derived.slopes)
+    rest = {name: np.asarray(x.get_value())[None] for name, x in model.offsets.items()}
+    widths = [layer.width for layer in model._visible]
+    blocks = np.split(np.eye(sum(widths), dtype=model.dtype), np.cumsum(widths)[:-1])
+    reached = dict(zip((layer.name for layer in model._visible), blocks, strict=True))
+    hidden: Arrays = {}
+    while ring := [n for n in rest if n not in reached and derived.neighbours[n] & set(reached)]:
+        for name in ring:
+            width = rest[name].shape[1]
+            state = {other: np.repeat(x, width, axis=0) for other, x in rest.items()}
+            raised = slopes(*(state | {name: state[name] + np.eye(width)}).values())
+            resting = slopes(*rest.values())
+            hidden[name] = sum((raised[n] - resting[n]) @ reached[n] for n in reached)  # type: ignore[assignment]
+        reached |= hidden
+    return hidden
+
+
+def filters(model: Model, count: int = 64) -> Figure:
+    """The first ``count`` filters of each hidden layer, back-projected and each scaled to its
+    peak.
+    """
+    layers = back_projections(model)
+    figure, axes = panels(max(len(layers), 1), height=4.8)
+    for panel, (name, rows) in zip(axes, layers.items(), strict=False):
+        draw_rows(panel, model, rows[:count], signed=True)
+        panel.set_title(f"Filters of {literal(name)}")
+    if not layers:
+        axes[0].set(title="This model has no hidden units.", xticks=[], yticks=[])
+    return figure
+
+
+def rows_figure(model: Model, rows: np.ndarray, title: str, across: int | None = None) -> Figure:
+    figure, [panel] = panels(1, width=6, height=6.2)
+    draw_rows(panel, model, rows, across)
+    panel.set_title(title)
+    return figure
+
+
+def samples(model: Model, count: int = 64, steps: int = DEFAULT_STEPS, seed: int = 0) -> Figure:
+    """One sample from each of ``count`` independent chains."""
+    return rows_figure(model, decode(model, draw_states(model, count, steps, seed)), "Samples")
+
+
+def chains(
+    model: Model, count: int = 8, frames: int = 10, every: int = 100, seed: int = 0
+) -> Figure:
+    """Gibbs chains, one a row, shown every ``every`` sweeps. Rows that never change mix badly."""
+    annealer, base = Annealer(model._copy("float32")), fit_base(model, {})
+    state, history = draw_states(model, count, seed=seed), []
+    for frame in range(frames):
+        history.append(decode(model, state))
+        state, _ = annealer.run(state, np.ones(every + 1), base, (seed, 1, frame))
+    rows = np.stack(history, axis=1).reshape(count * frames, -1)
+    figure = rows_figure(model, rows, f"{count} chains, every {every} sweeps", frames)
+    figure.set_figwidth(7.5)
+    return figure

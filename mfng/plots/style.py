@@ -1,0 +1,26 @@
+"""What all figures share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from mfng.storage.archive import write_atomically
+
+
+def literal(text: object) -> str:
+    """Users' names are not to be read as TeX."""
+    return str(text).replace("$", r"\$")
+
+
+def panels(count: int, width: float = 4.6, height: float = 3.4) -> tuple[Figure, Sequence[Any]]:
+    figure = Figure(figsize=(width * count, height), layout="constrained", dpi=110)
+    axes = figure.subplots(1, count, squeeze=False)[0]
+    for panel in axes:
+        panel.spines[["top", "right"]].set_visible(False)
+    return figure, list(axes)
+
+
+def save(figure: Figure, path: Path) -> None:
+    write_atomically(path, lambda stream: figure.savefig(stream, format=path.suffix[1:].lower()))
