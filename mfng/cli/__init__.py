@@ -1,0 +1,1 @@
+"""The mfng command. Each module adds its subcommands through `register`."""

@@ -1,0 +1,140 @@
+"""mfng evaluate, layers, conditioning and report."""
+
+import argparse
+import contextlib
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+from mfng.cli.options import (
+    DATA_HELP,
+    add_command,
+    add_data_options,
+    add_seed,
+    add_workers,
+    check_output,
+    open_data,
+    whole,
+)
+from mfng.cluster.annealing import spread_annealing
+from mfng.cluster.pool import open_pool
+from mfng.config.saved import load
+from mfng.datasets.rows import Rows
+from mfng.datasets.sources import as_dataset
+from mfng.evaluation.conditioning import conditioning
+from mfng.evaluation.kernel_pca import analyze_layers
+from mfng.evaluation.likelihood import Evaluator, Settings
+from mfng.storage.archive import write_atomically
+from mfng.storage.run_folder import to_json
+from mfng.storage.tables import TABLE_SUFFIXES, write_numbers
+
+
+def evaluate_command(options: argparse.Namespace) -> None:
+    """Log-likelihood in nats a row; for a run, of its own data by default."""
+    model = load(options.model, options.trust)
+    only_log_z = options.data is None and options.model.is_file() and not options.per_row
+    data = None if only_log_z else open_data(options)
+    if options.per_row:
+        check_output(options.per_row, TABLE_SUFFIXES, options.data, options.model)
+    settings = {field.name: getattr(options, field.name) for field in dataclasses.fields(Settings)}
+    evaluator = Evaluator(model, Settings(**settings))
+    rows = None if data is None else Rows(data._table, model)
+    with contextlib.ExitStack() as stack:
+        if options.scheduler or options.workers:
+            pool = stack.enter_context(
+                open_pool(options.scheduler, options.workers, options.chains)
+            )
+            evaluator.estimator.anneal = spread_annealing(pool, model, options.trust)
+        result = evaluator.evaluate(rows)
+    if options.per_row:
+        write_numbers(options.per_row, result.per_row[:, None], ["log_likelihood"])
+    print(json.dumps(result._as_json()) if options.json else result)
+
+
+def layers_command(options: argparse.Namespace) -> None:
+    """Kernel-PCA error of each layer: how well it represents the labels. Lower is better."""
+    labels = None
+    if options.labels:
+        table = as_dataset(options.labels)._table
+        labels = table.take(slice(None))[:, -1]
+    model = load(options.model, options.trust)
+    analyses = analyze_layers(model, open_data(options), labels, options.rows, options.seed)
+    if options.json:
+        print(
+            json.dumps(
+                {
+                    n: {"error": x.error, "residuals": x.residuals.tolist()}
+                    for n, x in analyses.items()
+                }
+            )
+        )
+    else:
+        print("\n".join(f"{name}\t{analysis.error:.4f}" for name, analysis in analyses.items()))
+
+
+def conditioning_command(options: argparse.Namespace) -> None:
+    """Estimate the condition number of the Hessian by the weights."""
+    result = conditioning(load(options.model, options.trust), options.samples, seed=options.seed)
+    if options.json:
+        print(to_json(dataclasses.asdict(result)))
+    else:
+        print(
+            f"condition number  {result.condition_number:.4g} (an estimate that errs "
+            "low: curvatures "
+            f"{result.largest:.4g} and {result.smallest:.4g})\n"
+            f"projected         {result.projected:.4g} (the centering paper's estimate)"
+        )
+
+
+def report_command(options: argparse.Namespace) -> None:
+    """Write one self-contained page about a run, or compare several."""
+    from mfng.plots.report import render_report  # matplotlib takes a second to import
+
+    check_output(options.out, (".html", ".htm"))
+    page = render_report(options.runs, options.trust)
+    write_atomically(options.out, page.encode())
+    print(options.out)
+
+
+def register(commands: Any) -> None:
+    likelihood = add_command(commands, evaluate_command, model=True)
+    defaults = Settings()
+    likelihood.add_argument(
+        "--method", choices=["auto", "exact", "ais"], default="auto", help="for log Z"
+    )
+    likelihood.add_argument(
+        "--hidden",
+        choices=["auto", "exact", "mean_field", "ais"],
+        default="auto",
+        help="for the sum over hidden units",
+    )
+    for name, text in [
+        ("chains", "AIS chains in each direction"),
+        ("steps", "temperatures of the first AIS run"),
+        ("max_steps", "temperatures of the longest AIS run"),
+        ("clamped_steps", "temperatures for --hidden ais"),
+    ]:
+        flag, default = "--" + name.replace("_", "-"), getattr(defaults, name)
+        likelihood.add_argument(
+            flag, type=whole(1), default=default, metavar="N", help=f"{text} ({default})"
+        )
+    likelihood.add_argument("--per-row", type=Path, metavar="FILE", help="save each row's score")
+    add_workers(likelihood, "share out the AIS chains")
+
+    layers = add_command(commands, layers_command, model=True)
+    layers.add_argument("--labels", metavar="FILE", help="one label for each row of DATA")
+    layers.add_argument("--rows", type=whole(3), default=500, metavar="N")
+    for parser in (likelihood, layers):
+        parser.add_argument("--data", metavar="DATA", help=DATA_HELP)
+        add_data_options(parser)
+
+    hessian = add_command(commands, conditioning_command, model=True)
+    hessian.add_argument("--samples", type=whole(4, 10**7), default=10_000, metavar="N")
+    for parser in (likelihood, layers, hessian):
+        parser.add_argument("--json", action="store_true")
+        add_seed(parser)
+
+    report = add_command(commands, report_command)
+    report.add_argument("runs", type=Path, nargs="+", metavar="RUN")
+    report.add_argument("--out", type=Path, required=True, metavar="FILE.html")

@@ -1,0 +1,81 @@
+"""mfng sweep."""
+
+import argparse
+import logging
+from pathlib import Path
+from typing import Any
+
+from mfng.cli.options import (
+    DATA_HELP,
+    add_command,
+    add_data_options,
+    add_workers,
+    find_config,
+    open_data,
+    whole,
+)
+from mfng.cluster.grid import expand
+from mfng.cluster.pool import open_pool
+from mfng.cluster.sweep import Sweep, ranking
+from mfng.errors import UserError
+from mfng.storage.run_folder import RunFolder
+from mfng.storage.tables import write_csv
+
+log = logging.getLogger("mfng")
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
+
+
+def sweep_command(options: argparse.Namespace) -> None:
+    """Run a grid of settings and rank the runs. Run it again to finish what is unfinished."""
+    grid, overrides = expand(options.grid), list(options.set)
+    if options.time_budget is not None:
+        overrides.append(f"time_budget={options.time_budget}")
+    data = open_data(options) if options.data else None
+    sweep = Sweep(
+        find_config(options.config), options.out, overrides, data, options.max_steps, options.trust
+    )
+    with RunFolder(options.out).locked():
+        points = [sweep.prepare(values) for values in grid]
+        if all(point.error for point in points):
+            raise UserError(str(points[0].error))
+        try:
+            with open_pool(options.scheduler, options.workers, len(points)) as pool:
+                sweep.run(pool, points)
+        finally:
+            rows = ranking(points)
+            write_csv(options.out / "results.csv", [rows[0], *(row.values() for row in rows)])
+    table = [[key for key in rows[0] if key != "run"]]
+    table += [[_cell(row[key]) for key in table[0]] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    print("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in table))
+    log.info(
+        "Ranked by log-likelihood on %s. The table is in %s.",
+        sweep.scored_on,
+        options.out / "results.csv",
+    )
+    if not any(point.result for point in points):
+        raise UserError("Every point failed. The table says why.")
+
+
+def register(commands: Any) -> None:
+    parser = add_command(commands, sweep_command)
+    parser.add_argument("config", type=Path, metavar="CONFIG")
+    parser.add_argument("--grid", action="append", default=[], metavar="KEY=V1,V2")
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="for every point"
+    )
+    parser.add_argument("-t", "--time-budget", type=float, metavar="SECONDS", help="for each point")
+    parser.add_argument("--data", metavar="DATA", help=f"held-out rows to rank by: {DATA_HELP}")
+    parser.add_argument(
+        "--max-steps",
+        type=whole(1),
+        default=8000,
+        metavar="N",
+        help="temperatures of the longest AIS run (8000)",
+    )
+    add_workers(parser, "default: one for each core")
+    add_data_options(parser)

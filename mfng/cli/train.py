@@ -1,0 +1,94 @@
+"""mfng train."""
+
+import argparse
+import itertools
+import logging
+from pathlib import Path
+from typing import Any
+
+from mfng.cli.options import add_command, find_config
+from mfng.config.load import load_trainers, stored_budgets
+from mfng.errors import UserError
+from mfng.storage.run_folder import RunFolder
+from mfng.training.session import Interrupted, train_phases
+
+log = logging.getLogger("mfng")
+
+
+def default_folder(name: str, resume: bool = False) -> Path:
+    """runs/NAME, numbered if it is taken. To resume, the last one taken."""
+    folders = (Path("runs") / (name if n == 1 else f"{name}-{n}") for n in itertools.count(1))
+    taken = list(itertools.takewhile(lambda path: RunFolder(path).holds_a_run, folders))
+    if resume and not taken:
+        raise UserError(f"There is no run to resume in runs/{name}. Name its folder with --out.")
+    return taken[-1] if resume else Path("runs") / (f"{name}-{len(taken) + 1}" if taken else name)
+
+
+def summarize(out: Path, lines: list[dict[str, Any]]) -> str:
+    last = lines[-1]
+    text = [
+        f"{out}: {last['update']:,} updates, {last['epoch']:.1f} epochs, "
+        f"{last['train_seconds']:.1f} s of training"
+    ]
+    doubt = "" if last.get("reliable") else "; unreliable, so run mfng evaluate"
+    for key, value in last.items():
+        if key.endswith("_log_likelihood") and value is not None:
+            part = key.removesuffix("_log_likelihood").replace("_", " ")
+            text.append(
+                f"{part} log-likelihood: {value:.2f} nats a row "
+                f"({last.get('likelihood_kind')}{doubt})"
+            )
+    return "\n".join(text)
+
+
+def train_command(options: argparse.Namespace) -> None:
+    """Train from a YAML file."""
+    config, out, overrides = find_config(options.config), options.out, list(options.set)
+    if options.time_budget is not None:
+        overrides.append(f"time_budget={options.time_budget}")
+    trainers = load_trainers(config, overrides, options.trust)
+    if options.dry_run:
+        print(f"{config} is ready to train.")
+        return
+    if out is None and options.resume and RunFolder(config.parent).metrics.exists():
+        out = config.parent
+    out = out or default_folder(config.stem, options.resume)
+    if options.resume and not any(x.startswith("time_budget=") for x in overrides):
+        for trainer, budget in zip(trainers, stored_budgets(out), strict=False):
+            trainer.time_budget = budget
+    for trainer in trainers:
+        trainer.backend = options.backend or trainer.backend
+    try:
+        print(summarize(out, train_phases(trainers, out, options.resume)))
+    except Interrupted:
+        log.info("Saved. Continue with: mfng train %s --resume", RunFolder(out).config)
+        raise
+
+
+def register(commands: Any) -> None:
+    parser = add_command(commands, train_command)
+    parser.add_argument("config", type=Path, metavar="CONFIG")
+    parser.add_argument(
+        "--out", type=Path, metavar="RUN", help="default: runs/ and the config's name"
+    )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="such as direction.damping=0.3",
+    )
+    parser.add_argument("--resume", action="store_true", help="continue from the checkpoint in RUN")
+    parser.add_argument(
+        "-t",
+        "--time-budget",
+        type=float,
+        metavar="SECONDS",
+        help="training seconds, without compiling and evaluating",
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="check the config and the data, then stop"
+    )
+    group = parser.add_argument_group("pylearn2's options for the log")
+    for flags in ["-T --timestamp", "-L --level-name", "-V --verbose-logging", "-D --debug"]:
+        group.add_argument(*flags.split(), action="store_true")

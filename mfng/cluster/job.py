@@ -1,0 +1,87 @@
+"""What a worker's process runs: python -m mfng.cluster.job FOLDER train|anneal SETTINGS."""
+
+import json
+import logging
+import os
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Any
+
+from mfng.config.load import load_config, load_trainers
+from mfng.config.saved import load
+from mfng.errors import UserError
+from mfng.evaluation.ais import anneal_both_ways
+from mfng.evaluation.likelihood import evaluate
+from mfng.graph.backend import use_backend
+from mfng.sampling.annealing import Annealer
+from mfng.storage.archive import (
+    read_archive,
+    strip_prefix,
+    with_prefix,
+    write_archive,
+    write_atomically,
+)
+from mfng.training.session import train_phases
+
+PAUSED = 75  # the exit status of a job that saved and should be started again
+RESULT, SCORE_DATA = "result.json", "score.yaml"
+
+
+def _pause() -> None:
+    signal.raise_signal(signal.SIGTERM)
+
+
+def _pause_when_orphaned() -> None:
+    os.read(0, 1)
+    _pause()
+
+
+def train(folder: Path, settings: dict[str, Any]) -> None:
+    trainers = load_trainers(folder / settings["config"], trust=settings["trust"])
+    timer = threading.Timer(settings["pause_after"] or threading.TIMEOUT_MAX, _pause)
+    timer.daemon = True
+    timer.start()
+    last = train_phases(trainers, folder, resume=True)[-1]
+    timer.cancel()
+    data = load_config(folder / settings["score_data"], trust=settings["trust"])
+    result = evaluate(trainers[-1].model, data, max_steps=settings["max_steps"])
+    record = result._as_json() | {name: last[name] for name in ("update", "epoch", "train_seconds")}
+    record["fingerprint"] = settings["fingerprint"]
+    write_atomically(folder / RESULT, json.dumps(record).encode())
+
+
+def anneal(folder: Path, settings: dict[str, Any]) -> None:
+    model = load(folder / "model.npz", settings["trust"])._copy("float32")
+    _, arrays = read_archive(folder / "input.npz", "")
+    base = {x.name: tuple(arrays[f"base/{x.name}"]) for x in model.layers}
+    starts, seed = strip_prefix(arrays, "start/"), tuple(settings["seed"])
+    forward, reverse, ends = anneal_both_ways(
+        Annealer(model), base, starts, settings["steps"], seed
+    )
+    write_archive(
+        folder / "output.npz",
+        None,
+        {"forward": forward, "reverse": reverse} | with_prefix(ends, "end/"),
+    )
+
+
+def main(folder: str, job: str, text: str) -> int:
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("mfng").setLevel(logging.INFO)
+    threading.Thread(target=_pause_when_orphaned, daemon=True).start()
+    settings = json.loads(text)
+    try:
+        with use_backend(settings["backend"]):
+            {"train": train, "anneal": anneal}[job](Path(folder), settings)
+    except UserError as error:
+        print(" ".join(str(error).splitlines()), file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return PAUSED
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

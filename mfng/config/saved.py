@@ -1,0 +1,53 @@
+"""Loading saved models: run folders, our exports, and plain weights from any tool."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mfng.config.build import Builder
+from mfng.config.parse import parse
+from mfng.datasets.arrays import read_npy
+from mfng.errors import UserError
+from mfng.model import Model
+from mfng.storage.archive import read_archive, strip_prefix
+from mfng.storage.export import from_plain_weights
+from mfng.storage.run_folder import RunFolder
+
+
+def load(path: str | Path, trust: bool = False) -> Model:
+    """The model in a run folder or an exported file."""
+    path = Path(path)
+    header: dict[str, Any] | None
+    if path.is_dir():
+        header, arrays = RunFolder(path).read_checkpoint()
+    elif path.is_file():
+        header, arrays = read_archive(
+            path, "A model is a run folder or a file from mfng export; pickles are never loaded."
+        )
+    else:
+        raise UserError(f"There is no run folder or exported model {path}. Check the path.")
+    if header is None or "model" not in header:
+        model = from_plain_weights(arrays, str(path))
+    else:
+        arguments = strip_prefix(arrays, "arguments/")
+        builder = Builder(path if path.is_dir() else path.parent, arguments.__getitem__, trust)
+        model = builder.build(parse(header["model"].encode(), f"the model in {path}"))  # type: ignore[arg-type]
+        values = strip_prefix(arrays, "model/")
+        for name, fresh in model._get_arrays().items():
+            if name not in values or values[name].shape != fresh.shape:
+                raise UserError(
+                    f"{path} holds no {name} of shape {fresh.shape}: {type(model).__name__} has "
+                    "changed since it was saved. Use the class as it was."
+                )
+        model._set_arrays(values)
+    model._columns = header["columns"] if header else None
+    model._source = path.resolve()
+    return model
+
+
+def load_saved(path: Path, trust: bool) -> Model | np.ndarray:
+    """What !pkl: gives: a model or an array, and never a pickle."""
+    if path.suffix.lower() == ".npy" and path.is_file():
+        return read_npy(path)
+    return load(path, trust)

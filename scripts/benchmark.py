@@ -1,0 +1,164 @@
+"""Time whole updates beside their floor: the same dense matrix products alone, in NumPy."""
+
+import argparse
+import itertools
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+import mfng
+from mfng.derived import derive
+from mfng.graph.backend import BACKENDS, use_backend
+from mfng.graph.function import Function, constant
+from mfng.sampling.annealing import Annealer
+from mfng.sampling.base_model import fit_base
+from mfng.sampling.chains import gibbs
+from mfng.sampling.distribution import Distribution
+from mfng.training.run import Run
+
+CONFIGS = Path(__file__).resolve().parents[1] / "yaml_configs"
+WARM_UP = 20  # updates, so that the chains hold typical states
+AIS_CHAINS, AIS_STEPS = 128, 20
+LATERAL_SWEEPS = 10
+
+# A product is (rows, depth, columns, whether the left and the right factor are transposed).
+Product = tuple[int, int, int, bool, bool]
+Case = tuple[Callable[[], object], list[Product], int]  # the work, its products, its repeats
+
+
+def upward(rows: int, sizes: list[int]) -> list[Product]:
+    return [(rows, a, b, False, False) for a, b in itertools.pairwise(sizes)]
+
+
+def downward(rows: int, sizes: list[int]) -> list[Product]:
+    return [(rows, b, a, False, True) for _, a, b, _, _ in upward(rows, sizes)]
+
+
+def outer(rows: int, sizes: list[int]) -> list[Product]:
+    return [(a, rows, b, True, False) for _, a, b, _, _ in upward(rows, sizes)]
+
+
+def sweep(rows: int, sizes: list[int]) -> list[Product]:
+    return upward(rows, sizes) + downward(rows, sizes)
+
+
+def update_products(trainer: mfng.Trainer) -> list[Product]:
+    sizes = [layer.size for layer in trainer.model.layers]
+    rows, chains, direction = trainer.batch_size, trainer.negative_phase.chains, trainer.direction
+    products = upward(rows, sizes[:2]) + trainer.positive_phase.steps * sweep(rows, sizes[1:])
+    products += trainer.negative_phase.steps * sweep(chains, sizes)
+    products += outer(rows, sizes) + outer(chains, sizes)
+    matvec = upward(chains, sizes) + outer(chains, sizes)
+    if isinstance(direction, mfng.DiagonalNaturalGradient):
+        products += outer(chains, sizes)
+    elif isinstance(getattr(direction, "solver", None), mfng.MinRes):
+        products += direction.solver.max_iterations * matvec
+    elif isinstance(direction, mfng.NaturalGradient):
+        products += matvec + [(chains, size, chains, False, True) for size in sizes]
+    return products
+
+
+def update_case(config: str, *overrides: str) -> Case:
+    trainer = mfng.load_config(CONFIGS / f"{config}.yaml", overrides)
+    run = Run(trainer, None)
+    for _ in range(WARM_UP):
+        run._advance()
+    return run._advance, update_products(trainer), 1
+
+
+def ais_case() -> Case:
+    trainer = mfng.load_config(CONFIGS / "mnist_sml.yaml", [f"updates={WARM_UP}"])
+    trainer.train()
+    annealer, base = Annealer(trainer.model), fit_base(trainer.model, {})
+    state, _ = annealer.begin(AIS_CHAINS, base, (0,))
+    betas = np.linspace(0.9, 1, AIS_STEPS + 1)
+    products = sweep(AIS_CHAINS, [layer.size for layer in trainer.model.layers])
+    return lambda: annealer.run(state, betas, base, (0,)), products, AIS_STEPS
+
+
+def lateral_case(units: int) -> Case:
+    """A sweep of the fully connected model. Its floor is one product of states and couplings."""
+    model = mfng.BoltzmannMachine(units)
+    couplings = np.random.default_rng(0).normal(0, units**-0.5, (units, units))
+    model.params["J"].set_value(couplings.astype(model.dtype))
+    states = constant(np.zeros((AIS_CHAINS, units)), model.dtype)
+    steps, key = constant(LATERAL_SWEEPS, "int64"), constant(0, "uint64")
+    after = gibbs(Distribution(derive(model)), {"v": states}, ["v"], steps, key)
+    return (
+        Function([], {}, {states: after["v"]}),
+        upward(AIS_CHAINS, [units, units]),
+        LATERAL_SWEEPS,
+    )
+
+
+CASES: dict[str, Callable[[], Case]] = {
+    "sml": lambda: update_case("mnist_sml"),
+    "sml_256": lambda: update_case("mnist_mfng", "direction=!obj:mfng.SML {}"),
+    "mfng_diag": lambda: update_case("mnist_mfng_diag"),
+    "mfng_minres15": lambda: update_case(
+        "mnist_mfng", "direction.solver.rtol=0", "direction.solver.max_iterations=15"
+    ),
+    "mfng_exact": lambda: update_case("mnist_mfng", "direction.solver=!obj:mfng.SampleSpace {}"),
+    "ais_step": ais_case,
+    "lateral_100": lambda: lateral_case(100),
+    "lateral_1000": lambda: lateral_case(1000),
+}
+
+
+def floor(products: list[Product]) -> Callable[[], object]:
+    generator, factors = np.random.default_rng(0), {}
+    for product in set(products):
+        rows, depth, columns, flip_left, flip_right = product
+        left = generator.random((rows, depth), np.float32)
+        right = generator.random((depth, columns), np.float32)
+        factors[product] = (
+            np.asfortranarray(left) if flip_left else left,
+            np.asfortranarray(right) if flip_right else right,
+            np.empty((rows, columns), np.float32),
+        )
+    return lambda: [np.matmul(*factors[product]) for product in products]
+
+
+def milliseconds(jobs: list[Callable[[], object]], seconds: float, rounds: int = 4) -> list[float]:
+    """Medians. The jobs take turns, so that a change in the machine's load hits all alike."""
+    times: list[list[float]] = [[] for _ in jobs]
+    for _ in range(rounds):
+        for job, taken in zip(jobs, times, strict=True):
+            time.sleep(0.15)  # the other job's threads go on spinning for a moment
+            job()
+            deadline = time.perf_counter() + seconds / rounds / len(jobs)
+            while (began := time.perf_counter()) < deadline:
+                job()
+                taken.append(time.perf_counter() - began)
+    return [1000 * statistics.median(taken) for taken in times]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--json", action="store_true")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--backend", choices=BACKENDS)
+    parser.add_argument("--seconds", type=float, default=3.0, help="of timing, for each case")
+    parser.add_argument("--case", action="append", choices=list(CASES), help="default: all")
+    options = parser.parse_args()
+    results = {}
+    with threadpool_limits(options.threads, "blas"), use_backend(options.backend):
+        for name in options.case or CASES:
+            work, products, repeats = CASES[name]()
+            ms, floor_ms = milliseconds([work, floor(products)], options.seconds)
+            ms /= repeats
+            results[name] = {"ms": ms, "floor_ms": floor_ms, "ratio": ms / floor_ms}
+            line = f"{name:16} {ms:9.2f} ms   floor {floor_ms:9.2f} ms   {ms / floor_ms:5.2f}x"
+            print(line, file=sys.stderr if options.json else sys.stdout, flush=True)
+    if options.json:
+        print(json.dumps(results))
+
+
+if __name__ == "__main__":
+    main()
