@@ -50,7 +50,7 @@ def _dask(address: str) -> Iterator[Pool]:
             "--scheduler needs Dask. In mfng's folder, run: pip install '.[dask]'"
         ) from None
     try:
-        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise UserError(
             f"No Dask scheduler answers at {address} ({error}). Check the address."

@@ -1,0 +1,74 @@
+"""Tiny instances of every model, and of energies that take the less usual paths."""
+
+import numpy as np
+import pytensor.tensor as pt
+from low_rank import LowRankRBM
+from oracle import randomize
+
+import mfng
+
+
+class GatedLateral(mfng.Model):
+    """Couplings within a layer that depend on another layer's state."""
+
+    def __init__(self):
+        super().__init__([mfng.Layer("v", 3, visible=True, lateral=True), mfng.Layer("h", 2)])
+        self.add_parameter("J", (3, 3))
+        self.add_parameter("gate", 2)
+
+    def energy(self, state):
+        v = state["v"]
+        pairs = (v @ mfng.symmetric(self.params["J"]) * v).sum(axis=1)
+        return -pairs * (state["h"] @ self.params["gate"])
+
+
+class Tied(mfng.Model):
+    """A weight used twice, one stored transposed, and a scalar."""
+
+    def __init__(self):
+        super().__init__([mfng.Layer("v", 3, visible=True), mfng.Layer("a", 3), mfng.Layer("b", 3)])
+        self.add_parameter("shared", (3, 3))
+        self.add_parameter("back", (3, 3))
+        self.add_parameter("log_gain", ())
+        self.add_parameter("scale", 3)
+
+    def energy(self, state):
+        v, a, b = (state[name] for name in "vab")
+        p = self.params
+        chain = (v @ p["shared"] * a + a @ p["shared"] * b).sum(axis=1) * pt.exp(
+            0.1 * p["log_gain"]
+        )
+        return -chain - (v @ p["back"].T * b * pt.tanh(p["scale"])).sum(axis=1)
+
+
+def mixed():
+    visible = [
+        mfng.Layer("flag", 1),
+        mfng.Layer("kind", 2, mfng.Categorical([3, 2])),
+        mfng.Layer("size", 1, mfng.Gaussian()),
+    ]
+    return mfng.DBM([4, 2, 1], visible=visible)
+
+
+RING = np.roll(np.eye(5), 1, axis=0) + np.roll(np.eye(5), -1, axis=0)
+
+MODELS = {
+    "rbm": lambda: mfng.DBM([4, 3]),
+    "deep": lambda: mfng.DBM([3, 3, 2, 2]),
+    "spin_dbm": lambda: mfng.DBM([3, 2, 2], visible=mfng.Spin()),
+    "ising": lambda: mfng.BoltzmannMachine(5),
+    "spins": lambda: mfng.BoltzmannMachine(3, 2, mfng.Spin()),
+    "masked": lambda: mfng.BoltzmannMachine(3, 2, mask=RING),
+    "potts": lambda: mfng.BoltzmannMachine(3, units=mfng.Categorical([3, 2, 3])),
+    "factored": lambda: mfng.FactoredThirdOrder([3, 2, 2], factors=2),
+    "gaussian": lambda: mfng.DBM([2, 2], visible=mfng.Gaussian()),
+    "categorical": lambda: mfng.DBM([2, 3], visible=mfng.Categorical(3)),
+    "mixed": mixed,
+    "tutorial": lambda: LowRankRBM(4, 2, rank=2),
+    "gated": GatedLateral,
+    "tied": Tied,
+}
+
+
+def make(name, dtype="float64", seed=0):
+    return randomize(MODELS[name]()._copy(dtype), seed)
