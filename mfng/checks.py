@@ -7,7 +7,8 @@ from mfng.errors import UserError
 from mfng.model import Arrays, Layer, Model
 from mfng.probe import Probe, agree
 
-_MAX_UNITS_TRIED = 256
+_TRIALS = 256
+_TRAINER_KEYS = ("update", "epoch", "train_seconds", "learning_rate", "phase")
 
 
 def check_model(model: Model) -> None:
@@ -20,10 +21,11 @@ def check_model(model: Model) -> None:
         raise UserError(f"{type(model).__name__}: {error}") from None
     except (ValueError, TypeError, LookupError, AssertionError) as error:
         raise UserError(
-            f"{type(model).__name__}.energy fails on a state of random rows, with "
+            f"{type(model).__name__}: its energy, penalty or monitors fail on random rows, with "
             f"{type(error).__name__}: "
             f"{str(error).splitlines()[0] if str(error) else ''}. Check the "
-            f"shapes, and that the state is read by layer name: {', '.join(model.offsets)}."
+            "shapes, the parameters' names, and that the state is read by layer name: "
+            f"{', '.join(model.offsets)}."
         ) from error
     model._is_checked = True
 
@@ -50,11 +52,24 @@ def _check(probe: Probe) -> None:
     for layer in probe.model.layers:
         is_real = layer.units._kind == "real"
         (_check_gaussian if is_real else _check_discrete)(probe, layer, state)
+    _check_extras(probe)
+
+
+def _check_extras(probe: Probe) -> None:
+    state = probe.derived.state
+    penalty = probe.model.penalty(dict(state))
+    if penalty is not None and getattr(penalty, "ndim", None) != 0:
+        raise UserError("penalty must return a PyTensor scalar. Sum it.")
+    for name, value in probe.model.monitors(dict(state), dict(state)).items():
+        if name in _TRAINER_KEYS:
+            raise UserError(f"the monitor '{name}' has a name that the trainer logs. Rename it.")
+        if getattr(value, "ndim", None) != 0:
+            raise UserError(f"the monitor '{name}' must be a PyTensor scalar. Take its mean.")
 
 
 def _move_single_units(probe: Probe, layer: Layer) -> tuple[Arrays, Arrays, np.ndarray]:
     """Two states that differ in one unit a row, and the columns in which they do."""
-    units = probe.generator.permutation(layer.size)[:_MAX_UNITS_TRIED]
+    units = np.resize(probe.generator.permutation(layer.size), _TRIALS)
     moved = np.arange(layer.width) // layer.units._columns == units[:, None]
     before = probe.random_state(len(units))
     other = probe.random_state(len(units))[layer.name]
@@ -70,7 +85,8 @@ def _check_discrete(probe: Probe, layer: Layer, state: Arrays) -> None:
     if not is_affine or not agree(probe.energy(before) - probe.energy(after), change):
         raise UserError(
             f"the energy is not linear in each single unit of layer '{name}'. A unit may not "
-            "multiply itself (mfng.symmetric gives couplings a zero diagonal), nor pass through a "
+            "multiply itself (mfng.symmetric(J, layer.units) removes such terms), nor "
+            "pass through a "
             "comparison or a nonlinear function."
         )
     elsewhere = state | {name: probe.random_state(3)[name]}
@@ -89,7 +105,7 @@ def _check_gaussian(probe: Probe, layer: Layer, state: Arrays) -> None:
 
     field = slope(np.zeros_like(values))
     precision = field - slope(np.ones_like(values))
-    wide = 8 * values - 4
+    wide = 4 * values
     gain = probe.energy(state | {name: 0 * values}) - probe.energy(state | {name: wide})
     is_quadratic = agree(slope(wide), field - precision * wide) and agree(
         gain, ((field - precision * wide / 2) * wide).sum(axis=1)

@@ -51,6 +51,8 @@ def _validate(cls: type, name: str, value: Any) -> Any:
     except pydantic.ValidationError as error:
         reasons = dict.fromkeys(
             problem["msg"].removeprefix("Value error, ").removeprefix("Input should be ")
+            if problem["type"] != "sequence_str"
+            else "a list, in square brackets"
             for problem in error.errors()
         )
         raise SettingError(

@@ -3,15 +3,15 @@
 import abc
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import psutil
 import pytensor
 from numpy.typing import ArrayLike
+from pytensor.graph import Variable, graph_replace
 
 from mfng.component import Component, Count
 from mfng.errors import UserError
@@ -22,6 +22,14 @@ DType: TypeAlias = Literal["float32", "float64"]
 Arrays: TypeAlias = dict[str, np.ndarray]
 
 _COPIES_IN_TRAINING = 6  # of each parameter, at the least: value, gradients, step and new value
+
+
+def _expressions(holder: Any) -> Iterator[Tensor]:
+    if isinstance(holder, Variable) and holder.owner is not None:
+        yield holder
+    elif isinstance(holder, dict | list | tuple):
+        for item in holder.values() if isinstance(holder, dict) else holder:
+            yield from _expressions(item)
 
 
 @dataclass(eq=False)
@@ -35,7 +43,8 @@ class Layer(Component):
     lateral: bool = False
 
     def __post_init__(self) -> None:
-        self.units._levels(self.size)  # fails if the units were made for another size
+        if self.units._kind == "categorical":
+            self.units._levels(self.size)  # fails if the units were made for another size
 
     @property
     def width(self) -> int:
@@ -67,7 +76,7 @@ class Model(Component):
         self._start_offsets: dict[str, float] = {}  # layers that do not start from their means
         self._columns: list[dict[str, Any]] | None = None  # the training data's coding
         self._is_checked = False
-        self._source: Path | None = None  # where it was loaded from
+        self._is_loaded = False
 
     @abc.abstractmethod
     def energy(self, state: Tree) -> Tensor:
@@ -77,6 +86,8 @@ class Model(Component):
         self, name: str, shape: int | Sequence[int], mean: ArrayLike = 0.0, scale: ArrayLike = 0.0
     ) -> Tensor:
         """Create a parameter that starts at ``mean``, plus normal noise of deviation ``scale``."""
+        if not hasattr(self, "params"):
+            raise UserError(f"{type(self).__name__} must first call super().__init__(layers).")
         if name in self.params:
             raise UserError(f"{type(self).__name__} adds the parameter '{name}' twice.")
         shape = tuple(np.atleast_1d(shape).tolist())
@@ -151,6 +162,10 @@ class Model(Component):
             known[id(variable)] = pytensor.shared(
                 np.array(variable.get_value(), dtype), name=variable.name
             )
+        # Expressions that the model keeps must be built again, as their types may change.
+        twins = {variable: known[id(variable)] for variable in self._variables.values()}
+        for expression in _expressions(vars(self)):
+            known[id(expression)] = graph_replace(expression, twins, strict=False)
         twin = copy.deepcopy(self, known)
         twin.dtype = dtype
         return twin

@@ -19,10 +19,18 @@ class Probe:
     def __init__(self, model: Model) -> None:
         self.generator = np.random.default_rng(0)
         self.model = model._copy("float64")
-        for variable in self.model._variables.values():
-            value = variable.get_value()
-            noise = self.generator.uniform(0.1, 0.5, value.shape) / np.sqrt(max(value.shape or [1]))
-            variable.set_value(value + noise)
+        for name, parameter in self.model.params.items():
+            # Signed, so as to cross any kink, except where a start away from zero may be a scale.
+            start, spread = (
+                model._starts[name][0],
+                1 / np.sqrt(max((*parameter.get_value().shape, 1))),
+            )
+            noise = self.generator.uniform(-1, 1, start.shape)
+            parameter.set_value(
+                np.asarray(start + noise * np.where(start, start / 2, spread), float)
+            )
+        for offset in self.model.offsets.values():
+            offset.set_value(self.generator.uniform(0.1, 0.5, offset.get_value().shape))
         self.derived = derive(self.model)
         inputs = list(self.derived.state.values())
         with use_backend("python"):
@@ -32,7 +40,7 @@ class Probe:
     def random_state(self, rows: int) -> Arrays:
         """Real values, as mean-field inference feeds them to the energy."""
         return {
-            layer.name: self.generator.uniform(0.1, 0.9, (rows, layer.width))
+            layer.name: self.generator.uniform(*layer.units._range, (rows, layer.width))
             for layer in self.model.layers
         }
 

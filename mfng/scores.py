@@ -7,6 +7,7 @@ the Gram matrix SS' need only the two factors. Other uses fall back on one row a
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pytensor.tensor as pt
 from pytensor.graph import FunctionGraph
 from pytensor.graph.traversal import ancestors
@@ -15,8 +16,11 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 
 from mfng.derived import Derived
+from mfng.graph.backend import use_backend
+from mfng.graph.function import Function, constant
 from mfng.graph.rewrite import matmul, simplify, substitute
 from mfng.graph.tree import Tensor, Tree
+from mfng.units import Units
 
 
 @dataclass
@@ -66,8 +70,14 @@ class SymmetricOuter:
 Scores = Rows | Outer | SymmetricOuter
 
 
-def symmetric(matrix: Tensor) -> Tensor:
-    """(J + J') / 2 with a zero diagonal: the couplings within a lateral layer."""
+def symmetric(matrix: Tensor, units: Units | None = None) -> Tensor:
+    """(J + J') / 2 with a zero diagonal: the couplings within a lateral layer.
+
+    Categorical ``units`` span several columns each, so for them whole blocks are zero.
+    """
+    if units is not None and units._columns > 1:
+        owner = pt.arange(matrix.shape[0]) // units._columns
+        return pt.where(pt.eq(owner[:, None], owner), 0, matrix + matrix.T) / 2
     couplings = (matrix + matrix.T) / 2 * (1 - pt.eye(matrix.shape[0], dtype=matrix.dtype))
     couplings.tag.symmetric_part_of = matrix  # lets the metric see through it
     return couplings
@@ -85,6 +95,16 @@ class _Reader:
     def slope(self, variable: Tensor) -> Tensor:
         """Rows do not interact, so row m of this is the derivative of row m's energy."""
         return pt.grad(self.derived.raw_energy.sum(), variable, disconnected_inputs="ignore")
+
+    def keeps_rows(self, scores: Scores) -> bool:
+        """False for a weight that is shared by reshaping one row of states into several."""
+        offsets = self.derived.offsets
+        row = {n: constant(np.zeros((1, len(x.get_value()))), x.dtype) for n, x in offsets.items()}
+        with use_backend("python"):
+            factors = Function(
+                [], {str(i): self.derived.at(x, row) for i, x in enumerate(scores.factors)}
+            ).evaluate()
+        return all(len(factor) == 1 for factor in factors)
 
     def is_product_of_rows(self, node: Any, weight: Tensor) -> bool:
         op = node.op.core_op if isinstance(node.op, Blockwise) else node.op
@@ -110,12 +130,16 @@ class _Reader:
 
     def vector(self, variable: Tensor) -> Tensor | None:
         """Per-row derivative by a vector that is broadcast over the rows."""
+        if variable.broadcastable not in [(False,), (True, False), (False, True)]:
+            return None  # it has been spread over a matrix that has no rows of states
         total = []
         for node in dict.fromkeys(self.clients[variable]):
             output = node.outputs[0] if node.outputs else None
             if isinstance(node.op, DimShuffle) and node.op.new_order in [("x", 0), (0, "x")]:
                 upstream = self.vector(output)
-            elif self.is_product_of_rows(node, variable):
+            elif variable.broadcastable == (False, True) and self.is_product_of_rows(
+                node, variable
+            ):
                 upstream = node.inputs[0] * self.slope(output)
             elif isinstance(node.op, Elemwise):
                 upstream = self._through_elemwise(node, variable)
@@ -153,6 +177,7 @@ def factor_scores(derived: Derived, state: Tree) -> dict[str, Scores]:
             found[name] = scores
         elif parameter.ndim == 1 and (rows := reader.vector(parameter)) is not None:
             found[name] = Rows([rows])
+    found = {name: scores for name, scores in found.items() if reader.keeps_rows(scores)}
     factors = [x.astype(derived.dtype) for scores in found.values() for x in scores.factors]
     placed = iter(derived.at(simplify(factors), state) if factors else [])
     return {name: type(s)([next(placed) for _ in s.factors]) for name, s in found.items()}

@@ -23,6 +23,11 @@ _IMPOSSIBLE = -1e4  # a field that no draw or sum can notice
 _MIN_PROBABILITY = 1e-5  # keeps the field of a constant column finite
 
 
+def _either(condition: Tensor, on: int, off: int, dtype: str) -> Tensor:
+    """Not a cast, which PyTensor 3.0.7's Python mode does an element at a time."""
+    return pt.where(condition, np.asarray(on, dtype), np.asarray(off, dtype))
+
+
 def _plogp(probability: Tensor) -> Tensor:
     return probability * pt.log(pt.maximum(probability, np.float32(1e-30)))
 
@@ -34,6 +39,7 @@ class Units(Component):
     """
 
     _columns = 1
+    _range = (0.0, 1.0)  # of states and means
     _kind: Literal["binary", "categorical", "real"] = "binary"
 
     def _natural(self, slope: Tensor, state: Tensor) -> NaturalParameters:
@@ -88,7 +94,7 @@ class Bernoulli(Units):
     """Units that are 0 or 1."""
 
     def _draw(self, natural: NaturalParameters, noise: Tensor) -> Tensor:
-        return (noise < self._mean(natural)).astype(noise.dtype)
+        return _either(noise < self._mean(natural), 1, 0, noise.dtype)
 
     def _mean(self, natural: NaturalParameters) -> Tensor:
         return sigmoid(natural[0])
@@ -109,8 +115,10 @@ class Bernoulli(Units):
 class Spin(Units):
     """Units that are -1 or +1."""
 
+    _range = (-1.0, 1.0)
+
     def _draw(self, natural: NaturalParameters, noise: Tensor) -> Tensor:
-        return 2 * (noise < sigmoid(2 * natural[0])).astype(noise.dtype) - 1
+        return _either(noise < sigmoid(2 * natural[0]), 1, -1, noise.dtype)
 
     def _mean(self, natural: NaturalParameters) -> Tensor:
         return 2 * sigmoid(2 * natural[0]) - 1
@@ -210,6 +218,7 @@ class Gaussian(Units):
     """Real-valued units. The energy must be a quadratic in each, with no products among them."""
 
     _kind = "real"
+    _range = (-1.0, 1.0)
 
     def _natural(self, slope: Tensor, state: Tensor) -> NaturalParameters:
         precision = pt.grad(-slope.sum(), state, disconnected_inputs="ignore")

@@ -24,7 +24,7 @@ from mfng.storage.archive import read_archive, write_archive
 CONFIG = Path(__file__).resolve().parents[1] / "yaml_configs" / "mnist_centered.yaml"
 LEVELS = (2, 0, -2)
 SETTINGS = list(itertools.product(LEVELS, LEVELS))  # the offsets' logit, then the bias
-LONG_SETTINGS = [(-2, -2), (0, -2)]  # one centered, one not
+LONG_SETTINGS = [(-2, -2), (0, -2), (2, -2)]  # centered, a little off, far off
 UNITS = 50  # of the fully connected model in the conditioning table
 TITLES = {
     "conditioning": "Condition number",
@@ -121,6 +121,11 @@ class Experiment:
         return read_archive(path, "Delete it and run this again.")[0]
 
 
+def missed_mass(result: dict) -> float:
+    """How far a mean-field bound on log Z lies above the estimate, if it does."""
+    return max(0.0, result["log_z_lower_bound"] - result["log_z"])
+
+
 def tables(results: dict[Setting, dict]) -> str:
     def cell(key: str, setting: Setting, paper: float) -> str:
         ours = results[setting]
@@ -129,6 +134,8 @@ def tables(results: dict[Setting, dict]) -> str:
             return f"{ours[key]:.3g} / {exact:.3g} / {ours['projected']:.3g} ({paper:g})"
         if key == "error":
             return f"{ours[key]:.3f} ({paper:.3f})"
+        if (missed := missed_mass(ours)) > 0:
+            return f"{ours[key]:.1f}, but at most {ours[key] - missed:.1f} ({paper:.1f})"
         return f"{ours[key]:.1f}{'' if ours['reliable'] else '?'} ({paper:.1f})"
 
     notes = {
@@ -184,11 +191,17 @@ def figures(experiment: Experiment) -> dict[int, Figure]:
             panel.semilogx(
                 stages, [measure(setting, x)[key] for x in stages], marker="o", **style(setting)
             )
+        if key == "log_likelihood":
+            found = [(x, measure(s, x)) for s in LONG_SETTINGS for x in stages]
+            if wrong := [(x, result[key]) for x, result in found if missed_mass(result)]:
+                panel.plot(
+                    *zip(*wrong, strict=True), "kx", ms=10, label="too high: AIS missed a mode"
+                )
         panel.set(xlabel="epochs", ylabel=TITLES[key])
         panel.legend()
 
     for number, layer in [(6, "h1"), (7, "h2")]:
-        drawn[number], [axes] = grid(1, 2, f"Filters of {layer} after {long:g} epochs", 4, 4.2)
+        drawn[number], [axes] = grid(1, 3, f"Filters of {layer} after {long:g} epochs", 4, 4.2)
         for panel, setting in zip(axes, LONG_SETTINGS, strict=True):
             model = mfng.load(experiment.model_file(setting, long))
             draw_rows(panel, model, back_projections(model)[layer][:49], signed=True)
@@ -201,7 +214,7 @@ def figures(experiment: Experiment) -> dict[int, Figure]:
 
     stages = experiment.stages(LONG_SETTINGS[0])
     drawn[9], rows = grid(
-        2, len(stages), "Kernel PCA of the top layer, coloured by digit", 2.4, 2.5
+        3, len(stages), "Kernel PCA of the top layer, coloured by digit", 2.4, 2.5
     )
     for axes, setting in zip(rows, LONG_SETTINGS, strict=True):
         for panel, epochs in zip(axes, stages, strict=True):
@@ -222,7 +235,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, default=Path("runs/centering"))
     parser.add_argument("--epochs", type=float, default=10, help="for the tables")
-    parser.add_argument("--long-epochs", type=float, default=100, help="for two of the settings")
+    parser.add_argument("--long-epochs", type=float, default=100, help="for three of the settings")
     parser.add_argument("--rows", type=int, default=500, help="test digits")
     parser.add_argument("--ais-steps", type=int, default=10_000)
     parser.add_argument("--samples", type=int, default=100_000, help="for the conditioning")

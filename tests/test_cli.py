@@ -225,6 +225,12 @@ def test_the_benchmark_prints_json():
     assert result["ratio"] == pytest.approx(result["ms"] / result["floor_ms"])
 
 
+def test_categories_from_one_are_recognised_across_columns():
+    model = mfng.DBM([2, 2], visible=mfng.Categorical(3))
+    rows = Rows(mfng.datasets.Array([[1, 1], [3, 2]])._table, model, learn=True)
+    assert [column.values for column in rows.columns] == [[1, 2, 3]] * 2
+
+
 def test_data_keeps_its_own_coding(cli, rows, tmp_path):
     model, spins = mfng.DBM([6, 2]), 2.0 * rows - 1
     mfng.Trainer(mfng.datasets.Array(spins), model, updates=2).train("run")

@@ -96,6 +96,7 @@ def test_text_survives_being_written_back(load):
         ("epochs: 2", "l2: {w1: 1}", 8, "Did you mean 'W1'"),
         ("  model: !obj:mfng.DBM {layer_sizes: [6, 4, 2]},\n", "", 1, "needs the setting 'model'"),
         ("batch_size: 20,", "batch_size: 20", 8, "not valid YAML"),
+        ("epochs: 2", "epochs:\xa02", 8, "no-break space"),
         ("epochs: 2", "epochs: *nowhere", 8, "undefined alias"),
         ("epochs: 2", "epochs: !!python/object/apply:os.getpid []", 8, "not known here"),
         ("epochs: 2", "epochs: !obj:os.getpid {}", 8, "--trust"),
@@ -163,3 +164,8 @@ def test_pkl_loads_arrays_and_models_but_no_pickle(cli, config, load, rows, tmp_
     np.save(tmp_path / "objects.npy", np.array([{}]), allow_pickle=True)
     with pytest.raises(mfng.UserError, match="npy array of numbers"):
         load("!pkl: objects.npy")
+
+
+def test_an_override_reaches_into_a_merged_key(load):
+    text = "[&a {phase: !obj:mfng.ParallelTempering {chains: 8}}, {<<: *a}]"
+    assert load(text, overrides=["1.phase.steps=5"])[1]["phase"] == mfng.ParallelTempering(8, 5)

@@ -32,6 +32,8 @@ def custom(energy, units=None, lateral=False):
         (lambda x, w: (x @ w * x).sum(1), {"lateral": True}, "multiply itself"),
         (lambda x, w: pt.tanh(x @ w).sum(1), {}, "not linear"),
         (lambda x, w: ((x > 0.5) @ w).sum(1), {}, "not linear"),
+        (lambda x, w: abs(x @ w).sum(1), {}, "not linear"),
+        (lambda x, w: (pt.maximum(x, 0) @ w).sum(1), {"units": mfng.Spin()}, "not linear"),
         (lambda x, w: (x @ w).sum(), {}, "one value a row"),
         (lambda x, w: ((x - x.mean(0)) @ w).sum(1), {}, "other rows"),
         (lambda x, w: x.sum(1), {}, "does not use the parameter 'W'"),
@@ -47,6 +49,32 @@ def test_a_wrong_energy_is_explained_and_never_trains(energy, options, words):
         mfng.check_model(custom(energy, **options))
     with pytest.raises(mfng.UserError, match=words):
         mfng.Trainer(mfng.datasets.Array(np.eye(3)), custom(energy, **options))
+
+
+def test_lateral_categorical_units_need_whole_blocks_removed():
+    units = mfng.Categorical(2)
+
+    def potts(given):
+        return custom(
+            lambda x, w: (x @ mfng.symmetric(pt.tile(w, (2, 2)), given) * x).sum(1), units, True
+        )
+
+    mfng.check_model(potts(units))
+    with pytest.raises(mfng.UserError, match="multiply itself"):
+        mfng.check_model(potts(None))
+
+
+@pytest.mark.parametrize(
+    ("method", "body", "words"),
+    [
+        ("penalty", lambda self, state: self.params["typo"].sum(), "KeyError: 'typo'"),
+        ("penalty", lambda self, state: self.params["W1"], "scalar"),
+        ("monitors", lambda self, data, samples: {"epoch": data["v"].mean()}, "Rename it"),
+    ],
+)
+def test_penalties_and_monitors_are_checked(method, body, words):
+    with pytest.raises(mfng.UserError, match=words):
+        mfng.check_model(type("Mine", (mfng.DBM,), {method: body})([3, 2]))
 
 
 def test_a_third_order_model_keeps_its_offsets_fixed():

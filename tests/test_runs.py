@@ -231,5 +231,41 @@ def test_greedy_pretraining_in_phases_resumes_too(cli, config, tmp_path, monkeyp
     cli("train", config, "--out", "run", status=130)
     cli("train", "run/config.yaml", "--resume")
     assert outcome(tmp_path / "run") == outcome(tmp_path / "alone")
+    assert (
+        "other settings"
+        in cli("train", "run/config.yaml", "--resume", "--set", "0.updates=99", status=2).err
+    )
     config.write_text(PHASES.replace("[6, 4, 2]", "[6, 4, 3]"))
     assert "line 8: 'start_from' does not fit" in cli("train", config, "--dry-run", status=2).err
+
+
+def test_resuming_refuses_other_data(cli, config, rows, tmp_path):
+    cli("train", config, "--out", "run")
+    np.save(tmp_path / "rows.npy", rows[::-1])
+    assert "rows.npy has changed" in cli("train", "run/config.yaml", "--resume", status=2).err
+
+    def train(data):
+        mfng.Trainer(mfng.datasets.Array(data), mfng.DBM([6, 2]), updates=1).train(
+            "own", resume=True
+        )
+
+    train(rows)
+    with pytest.raises(mfng.UserError, match="would be replaced"):
+        train(1 - rows)
+    assert (np.load(tmp_path / "own/array0.npy") == rows).all()
+
+
+def test_a_users_own_config_is_never_replaced(cli, config, tmp_path):
+    own = config.rename(tmp_path / "config.yaml")
+    before = own.read_text()
+    assert "would be replaced" in cli("train", own, "--out", ".", "--resume", status=2).err
+    assert own.read_text() == before
+
+
+def test_a_run_outlives_the_model_that_it_started_from(cli, config, tmp_path):
+    cli("train", config, "--out", "first")
+    cli("train", config, "--out", "second", "--set", "start_from=!pkl: first")
+    (tmp_path / "first").rename(tmp_path / "gone")
+    assert "15 updates" in cli("train", "second/config.yaml", "--resume", "--set", "epochs=3").out
+    spins = ["--set", "start_from=!pkl: gone", "--set", "model.visible=!obj:mfng.Spin {}"]
+    assert "Bernoulli units where" in cli("train", config, *spins, status=2).err

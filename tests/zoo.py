@@ -41,6 +41,20 @@ class Tied(mfng.Model):
         return -chain - (v @ p["back"].T * b * pt.tanh(p["scale"])).sum(axis=1)
 
 
+class Patches(mfng.Model):
+    """Filters shared by reshaping, with a gain for each, and an expression kept from __init__."""
+
+    def __init__(self):
+        super().__init__([mfng.Layer("v", 4, visible=True), mfng.Layer("h", 4)])
+        self.add_parameter("filters", (2, 2))
+        self.weights = self.add_parameter("W", (4, 4)) * self.add_parameter("gain", 4)
+
+    def energy(self, state):
+        v = state["v"]
+        local = (v.reshape((-1, 2)) @ self.params["filters"]).reshape(v.shape)
+        return -((local + v @ self.weights) * state["h"]).sum(axis=1)
+
+
 def mixed():
     visible = [
         mfng.Layer("flag", 1),
@@ -67,6 +81,7 @@ MODELS = {
     "tutorial": lambda: LowRankRBM(4, 2, rank=2),
     "gated": GatedLateral,
     "tied": Tied,
+    "patches": Patches,
 }
 
 

@@ -25,7 +25,7 @@ def spread_annealing(pool: Pool, model: Model, trust: bool) -> Callable[..., Wei
     describer = Describer()
     describer.loaded_by_path = False
     describer.describe(model)
-    files = {file.name: file.read_bytes() for file in describer.user_modules()}
+    files = describer.companions()
     files["model.npz"] = archive_bytes(*describe_model(model))
 
     def anneal(

@@ -4,6 +4,7 @@ import hashlib
 import json
 import logging
 import math
+import signal
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -102,7 +103,10 @@ class Sweep:
             point.needs.add(path)
             return f"${{{FILES_VARIABLE}}}/{_shipped_name(path)}"
 
-        score = Describer("score").save(data, point.folder / SCORE_DATA)
+        describer = Describer("score")
+        score = describer.describe(data)
+        for name, content in (describer.companions() | {SCORE_DATA: score.encode()}).items():
+            write_atomically(point.folder / name, content)
         for name, thing, stem in [
             (folder.config.name, trainers if len(trainers) > 1 else trainers[0], "array"),
             (SCORE_DATA, data, "score"),
@@ -163,7 +167,7 @@ class Sweep:
                 point = running.pop(future)
                 try:
                     status = self._collect(point, future.result())
-                    if status == PAUSED and pool.is_remote:
+                    if status in (PAUSED, -signal.SIGTERM) and pool.is_remote:
                         running[self._submit(pool, point)] = point
                         continue
                     self._read_result(point)

@@ -98,7 +98,8 @@ class Builder:
 
         return _VARIABLE.sub(value, text)
 
-    def entries(self, node: yaml.Node) -> dict[Any, yaml.Node]:
+    @staticmethod
+    def entries(node: yaml.Node) -> dict[Any, yaml.Node]:
         merged: dict[Any, yaml.Node] = {}
         own: dict[Any, yaml.Node] = {}
         for key_node, value in node.value:
@@ -106,9 +107,11 @@ class Builder:
                 for source in value.value if isinstance(value, yaml.SequenceNode) else [value]:
                     if not isinstance(source, yaml.MappingNode):
                         raise fail(key_node, "'<<' merges mappings only.")
-                    merged = self.entries(source) | merged
+                    merged = Builder.entries(source) | merged
             elif not isinstance(key_node, yaml.ScalarNode):
                 raise fail(key_node, "a key must be a plain name. Is a colon or a comma missing?")
+            elif "\N{NO-BREAK SPACE}" in key_node.value:
+                raise fail(key_node, "this has a no-break space, as pasted text may. Type a space.")
             elif key_node.value in own:
                 raise fail(key_node, f"'{key_node.value}' is given twice. Remove one.")
             else:

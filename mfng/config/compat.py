@@ -24,7 +24,11 @@ from mfng.training.trainer import Trainer
 log = logging.getLogger("mfng")
 
 PACKAGES = ("pylearn2", "DBM", "MFNG")
-_OLD_NAMES = {"rate_multipliers": "lr_mults", "negative_phase": "batch_size"}
+_OLD_NAMES = {
+    "rate_multipliers": "lr_mults",
+    "negative_phase": "batch_size",
+    "momentum": "momentum_lambda",
+}
 
 
 def _section(key: str, kind: type, settings: dict[str, Any]) -> Any:
@@ -153,6 +157,12 @@ class DBM(Component):
         self.rate: _Rate = _section("lr_spec", _Rate, self.lr_spec)
         if not self.pos_mf_steps and not self.pos_sample_steps:
             raise SettingError("pos_sample_steps", "Set pos_mf_steps or pos_sample_steps above 0.")
+        if len(self.n_u) < 2:
+            raise SettingError("n_u", "'n_u' needs a hidden layer too, as in [784, 400].")
+        if any(name.startswith("W") and scale < 0 for name, scale in self.iscales.items()):
+            raise SettingError(
+                "iscales", "The weights' 'iscales' are deviations. Make them 0 or more."
+            )
         depths = range(1, len(self.n_u))
         self.model = dbm.DBM(
             self.n_u,

@@ -7,7 +7,9 @@ from typing import Any
 
 import yaml
 
-from mfng.config.parse import ConfigError, parse
+from mfng.config.build import Builder
+from mfng.config.parse import ConfigError, fail, parse
+from mfng.errors import suggest
 from mfng.storage.describe import Describer
 
 _STRING = "tag:yaml.org,2002:str"
@@ -19,7 +21,10 @@ def _default_node(owner: yaml.Node, key: str, resolve: Resolver) -> yaml.Node:
     if owner.tag.startswith("!obj:"):
         target = resolve(owner.tag.removeprefix("!obj:"))
         parameter = inspect.signature(target).parameters.get(key)
-        default = parameter.default if parameter else None
+        if parameter is None:
+            known = inspect.signature(target).parameters
+            raise fail(owner, f"there is no '{key}' here to set a part of. {suggest(key, known)}")
+        default = parameter.default
         declared = getattr(target, "__dataclass_fields__", {}).get(key)
         if declared and declared.default_factory is not dataclasses.MISSING:
             default = declared.default_factory()
@@ -44,8 +49,8 @@ def _set(node: yaml.Node, path: list[str], value: yaml.Node, resolve: Resolver) 
     if not isinstance(node, yaml.MappingNode):
         raise ConfigError(f"{mark.name}: what comes before '{key}' has no settings of its own.")
     old = next((pair for pair in node.value if pair[0].value == key), None)
-    if rest and old:
-        _set(old[1], rest, value, resolve)
+    if rest and (inherited := Builder.entries(node).get(key)):
+        _set(inherited, rest, value, resolve)
         return
     if rest:
         child = _default_node(node, key, resolve)

@@ -42,7 +42,7 @@ def load(path: str | Path, trust: bool = False) -> Model:
                 )
         model._set_arrays(values)
     model._columns = header["columns"] if header else None
-    model._source = path.resolve()
+    model._is_loaded = True
     return model
 
 

@@ -73,15 +73,16 @@ def binary_pair(surveys: list[Survey], columns: list[Column]) -> list[float]:
 
 
 def learn_columns(surveys: list[Survey], plain: list[Column]) -> list[Column]:
-    """The training data's coding. Categories keep their numbers if they count from 0."""
+    """The training data's coding. Categories count from 0, or from 1 if no column holds a 0."""
     pair, learned = binary_pair(surveys, plain), []
-    for seen, column in zip(surveys, plain, strict=True):
+    pairs = list(zip(surveys, plain, strict=True))
+    has_zero = any(x.kind == "categorical" and 0 in (seen.values or ()) for seen, x in pairs)
+    for seen, column in pairs:
         values = pair if column.kind == "binary" else column.values
-        if column.kind == "categorical" and seen.values and not seen.values <= set(values):
+        if column.kind == "categorical" and seen.values:
             from_one = [value + 1 for value in values]
-            if seen.values <= set(from_one):
-                values = from_one
-            elif len(seen.values) == len(values):
-                values = sorted(seen.values)
+            options = [values, from_one] if has_zero else [from_one, values]
+            options.append(sorted(seen.values) if len(seen.values) == len(values) else values)
+            values = next((option for option in options if seen.values <= set(option)), values)
         learned.append(Column(column.kind, values))
     return learned

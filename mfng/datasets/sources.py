@@ -1,6 +1,8 @@
 """Datasets from the user's own arrays and files."""
 
+import zlib
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +54,13 @@ class File(_Selection):
     def __post_init__(self) -> None:
         if not self.path.is_file():
             raise SettingError("path", f"There is no file {self.path}. Check the path.")
+
+    @cached_property
+    def _checksum(self) -> int:
+        checksum = 0
+        for chunk in self._table.chunks():
+            checksum = zlib.crc32(self._table.take(chunk).tobytes(), checksum)
+        return checksum
 
     def _read(self) -> Table:
         reader = read_npy if self.path.suffix.lower() == ".npy" else read_idx

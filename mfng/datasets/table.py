@@ -76,6 +76,11 @@ class Dataset(Component):
     def _table(self) -> Table:
         return self._read()
 
+    @cached_property
+    def _checksum(self) -> int | None:
+        """For sources that may change behind a run's back."""
+        return None
+
     def __len__(self) -> int:
         return len(self._table)
 

@@ -12,11 +12,12 @@ import numba
 import pytensor
 import scipy.linalg  # noqa: F401  (loads the BLAS that compiled code calls)
 from pytensor.compile.mode import Mode, get_mode
+from pytensor.link.vm import VMLinker
 from pytensor.scan.op import Scan
 from threadpoolctl import ThreadpoolController
 
 from mfng.errors import UserError, suggest
-from mfng.graph.rewrite import CONTIGUOUS_ROWS
+from mfng.graph.rewrite import CONTIGUOUS_ROWS, PAIRWISE_ARITHMETIC
 
 Backend = Literal["numba", "c", "python"]
 BACKENDS = typing.get_args(Backend)
@@ -43,7 +44,9 @@ def use_backend(name: str | None) -> Iterator[None]:
 
 def compile_mode(backend: str) -> Mode:
     if backend == "python":
-        return Mode("py", "fast_compile")
+        return Mode(VMLinker(use_cloop=False, c_thunks=False), "fast_compile").including(
+            PAIRWISE_ARITHMETIC
+        )
     mode = Mode("cvm", "fast_run")
     if backend == "numba":
         mode = get_mode("NUMBA").including(CONTIGUOUS_ROWS)
@@ -51,10 +54,10 @@ def compile_mode(backend: str) -> Mode:
     return mode.excluding("all_pushout_opt", "scan_merge")
 
 
-def scan_mode() -> str | None:
+def scan_mode() -> Mode | None:
     """PyTensor 3.0 compiles the inside of a Python-mode scan to C unless told otherwise."""
     inherits_mode = hasattr(Scan, "link_mode")
-    return "FAST_COMPILE" if current_backend() == "python" and not inherits_mode else None
+    return compile_mode("python") if current_backend() == "python" and not inherits_mode else None
 
 
 def without_c_compiler() -> contextlib.AbstractContextManager[None]:

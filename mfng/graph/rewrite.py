@@ -1,5 +1,6 @@
 """Tidying of derived graphs, done once on placeholders before they are used in loops."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -63,9 +64,19 @@ def _use_row(graph: FunctionGraph, node: Any) -> list[Tensor] | None:
     return [Row()(vector)] if vector is not None and vector.dtype == "float32" else None
 
 
-# Off in every mode that does not name it. It runs after fusion and before in-place rewrites.
+@node_rewriter([pt.add, pt.mul])
+def _use_pairs(graph: FunctionGraph, node: Any) -> list[Tensor] | None:
+    """PyTensor 3.0.7's Python mode adds or multiplies three arrays an element at a time."""
+    if len(node.inputs) <= 2:
+        return None
+    return [functools.reduce(node.op, node.inputs).astype(node.outputs[0].dtype)]
+
+
+# Off in every mode that does not name them. They run after fusion, before in-place rewrites.
 CONTIGUOUS_ROWS = "mfng_contiguous_rows"
+PAIRWISE_ARITHMETIC = "mfng_pairwise_arithmetic"
 optdb.register(CONTIGUOUS_ROWS, dfs_rewriter(_use_row), position=49.4)
+optdb.register(PAIRWISE_ARITHMETIC, dfs_rewriter(_use_pairs), position=49.4)
 
 
 def simplify(outputs: Sequence[Tensor]) -> list[Tensor]:

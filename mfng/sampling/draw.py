@@ -5,10 +5,36 @@ import numpy as np
 from mfng.checks import check_model
 from mfng.model import Arrays, Model
 from mfng.sampling.annealing import Annealer, schedule
-from mfng.sampling.base_model import fit_base
+from mfng.sampling.base_model import BaseArrays, fit_base
 
 DEFAULT_STEPS = 2000
 CHUNK_ROWS = 2000
+_PILOT_CHAINS = 16
+_SHARES_ON = (0.1, 0.9)  # of binary units, in the starts that are tried beside the offsets
+
+
+def _choose_base(annealer: Annealer, betas: np.ndarray, seed: int) -> BaseArrays:
+    """The start from which a few chains collect the most weight.
+
+    From a poor one, all chains can freeze into a mode that has next to no probability.
+    """
+    model = annealer.model
+    candidates = [fit_base(model, {})]
+    for share in _SHARES_ON:
+        means = {
+            x.name: x.units._encode(np.eye(2)[:, [1] * x.size]).T @ [1 - share, share]
+            for x in model.layers
+        }
+        binary = [layer.name for layer in model.layers if layer.units._kind == "binary"]
+        candidates.append(
+            fit_base(model, {name: (means[name], 0 * means[name]) for name in binary})
+        )
+
+    def mean_log_weight(base: BaseArrays) -> float:
+        state, log_z = annealer.begin(_PILOT_CHAINS, base, (seed, 0, 1))
+        return float(np.mean(log_z + annealer.run(state, betas, base, (seed, 1, 0))[1]))
+
+    return max(candidates, key=mean_log_weight)
 
 
 def draw_states(
@@ -25,7 +51,7 @@ def draw_states(
     check_model(model)
     annealer = Annealer(model._copy("float32"))
     betas = np.concatenate([schedule(max(steps // 2, 1)), np.ones(steps // 2)])
-    base, parts = fit_base(model, {}), []
+    base, parts = _choose_base(annealer, schedule(steps // 8 + 1), seed), []
     for first in range(0, count, CHUNK_ROWS):
         state, _ = annealer.begin(min(CHUNK_ROWS, count - first), base, (seed, first))
         parts.append(annealer.run(state, betas, base, (seed, first))[0])

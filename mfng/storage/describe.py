@@ -1,7 +1,6 @@
 """Objects written back as YAML, with every default spelled out."""
 
 import dataclasses
-import functools
 import inspect
 import io
 import re
@@ -16,7 +15,7 @@ import yaml
 
 from mfng.component import Component
 from mfng.model import Arrays, Model
-from mfng.storage.archive import with_prefix, write_atomically
+from mfng.storage.archive import archive_bytes, with_prefix
 
 # YAML 1.1 reads 1e-3 and 1.5e3 as text.
 EXPONENT = re.compile(r"[-+]?(?:[0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)[eE][-+]?[0-9]+\Z")
@@ -34,7 +33,7 @@ def public_name(thing: Any) -> str:
 class Describer(yaml.SafeDumper):
     """Collects the arrays and the modules that its YAML refers to.
 
-    Arrays are named after `stem`. `relocate` may give other text for a path.
+    Arrays and loaded models are named after `stem`. `relocate` may give other text for a path.
     """
 
     def __init__(
@@ -46,6 +45,7 @@ class Describer(yaml.SafeDumper):
             self.output, sort_keys=False, default_flow_style=None, allow_unicode=True, width=100
         )
         self.arrays: Arrays = {}
+        self.models: dict[str, Model] = {}
         self.modules: set[str] = set()
         self.loaded_by_path = True
 
@@ -55,16 +55,14 @@ class Describer(yaml.SafeDumper):
         self.close()
         return self.output.getvalue()
 
-    def save(self, thing: Any, path: Path, check: Callable[[str], None] = lambda text: None) -> str:
-        """Write the YAML with all it needs beside it, so that it runs when its folder has moved."""
-        text = self.describe(thing)
-        check(text)
-        for file in self.user_modules():
-            write_atomically(path.with_name(file.name), file.read_bytes())
+    def companions(self) -> dict[str, bytes]:
+        """The files that must lie beside the YAML, so that it runs when its folder has moved."""
+        files = {file.name: file.read_bytes() for file in self.user_modules()}
         for name, array in self.arrays.items():
-            write_atomically(path.with_name(name), functools.partial(np.save, arr=array))
-        write_atomically(path, text.encode())
-        return text
+            stream = io.BytesIO()
+            np.save(stream, array)
+            files[name] = stream.getvalue()
+        return files | {name: archive_bytes(*describe_model(x)) for name, x in self.models.items()}
 
     def user_modules(self) -> list[Path]:
         """The single-file modules, not installed ones, whose classes were described."""
@@ -83,13 +81,14 @@ class Describer(yaml.SafeDumper):
         return self.relocate(path.absolute()) or str(path.absolute()).replace("${", "$${")
 
     def component(self, component: Component) -> yaml.Node:
-        source = getattr(component, "_source", None)
-        if source and self.loaded_by_path:
-            return self.represent_scalar("!pkl:", self.path_text(source), '"')
+        self.modules.add(type(component).__module__)
+        if isinstance(component, Model) and component._is_loaded and self.loaded_by_path:
+            name = f"{self.stem}_model{len(self.models)}.npz"
+            self.models[name] = component
+            return self.represent_scalar("!pkl:", name, '"')
         arguments = component._arguments
         if dataclasses.is_dataclass(component):  # its fields may have been changed since
             arguments = {name: getattr(component, name, x) for name, x in arguments.items()}
-        self.modules.add(type(component).__module__)
         return self.represent_mapping(f"!obj:{public_name(type(component))}", arguments)
 
     def array(self, array: np.ndarray) -> yaml.Node:

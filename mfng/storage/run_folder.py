@@ -3,6 +3,7 @@
 import contextlib
 import difflib
 import json
+import logging
 import math
 import os
 import re
@@ -16,13 +17,16 @@ import numpy as np
 from mfng.component import Component
 from mfng.errors import UserError
 from mfng.model import Arrays
-from mfng.storage.archive import read_archive, write_archive, writing
+from mfng.storage.archive import read_archive, write_archive, write_atomically, writing
 from mfng.storage.describe import Describer
+
+log = logging.getLogger("mfng")
 
 Checkpoint = tuple[dict[str, Any], Arrays]
 
 # Settings of a trainer that may differ when it resumes.
-_MAY_CHANGE = re.compile(r"(- |  )?(epochs|updates|time_budget|backend|checkpoint_seconds):")
+_MAY_CHANGE = re.compile(r"(  )?(backend|checkpoint_seconds):")
+_LENGTH = re.compile(r"(  )?(epochs|updates|time_budget):")  # unless its phase is over
 
 
 def to_json(line: dict[str, Any]) -> str:
@@ -45,7 +49,7 @@ class RunFolder:
 
     @property
     def holds_a_run(self) -> bool:
-        return any(x.exists() for x in (self.config, self.metrics, self.checkpoint, self.previous))
+        return self.metrics.exists() or self.has_checkpoint
 
     @property
     def has_checkpoint(self) -> bool:
@@ -71,26 +75,60 @@ class RunFolder:
 
     def prepare(self, trainers: Sequence[Component], resume: bool) -> Checkpoint | None:
         """Write the config, and return the checkpoint to go on from, if there is one."""
-        if self.holds_a_run and not resume:
+        has_begun = self.has_checkpoint or bool(self.read_metrics())
+        if has_begun and not resume:
             raise UserError(
                 f"{self.path} already holds a run. Continue it with --resume, choose another "
                 "--out, or delete it."
             )
         saved = self.read_checkpoint() if self.has_checkpoint else None
-        thing = trainers[0] if len(trainers) == 1 else list(trainers)
-        Describer().save(thing, self.config, self._check_same_run)
+        describer = Describer()
+        text = describer.describe(trainers[0] if len(trainers) == 1 else list(trainers))
+        files = describer.companions()
+        if saved:
+            self._check_same_settings(text, saved[0]["phase"])
+            # A loaded model may since have been trained in place, so its first copy stands.
+            files = {
+                n: x
+                for n, x in files.items()
+                if n not in describer.models or not (self.path / n).exists()
+            }
+            self._refuse_to_replace(
+                files, f"Resume the run as it was with: mfng train {self.config} --resume"
+            )
+        elif resume:
+            log.info("There is no checkpoint in %s, so the run starts anew.", self.path)
+        files[self.config.name] = text.encode()
+        if not self.holds_a_run:
+            self._refuse_to_replace(files, "Choose another --out.")
+        if "__main__" in describer.modules:
+            log.warning("Only this script can open %s. Move its classes into a module.", self.path)
         # Lines past the checkpoint are about to be written again.
         with writing(self.metrics), self.metrics.open("ab") as stream:
             stream.truncate(min(saved[0]["metrics_bytes"] if saved else 0, stream.tell()))
+        for name, content in files.items():
+            write_atomically(self.path / name, content)
         return saved
 
-    def _check_same_run(self, text: str) -> None:
-        if not self.has_checkpoint or not self.config.exists():
-            return
-        old, new = (
-            [line for line in version.splitlines() if not _MAY_CHANGE.match(line)]
-            for version in (self.config.read_text("utf-8"), text)
-        )
+    def _refuse_to_replace(self, files: dict[str, bytes], remedy: str) -> None:
+        for name, content in files.items():
+            if (self.path / name).exists() and (self.path / name).read_bytes() != content:
+                raise UserError(
+                    f"{self.path / name} would be replaced by a different file. {remedy}"
+                )
+
+    def _check_same_settings(self, text: str, phase: int) -> None:
+        def lasting(version: str) -> Iterator[str]:
+            begun = 0  # phases, each of which starts with a dash
+            for line in version.splitlines():
+                begun += line.startswith("- ")
+                if not _MAY_CHANGE.match(line) and not (
+                    _LENGTH.match(line) and not 0 < begun <= phase
+                ):
+                    yield line
+
+        stored = self.config.read_text("utf-8") if self.config.exists() else text
+        old, new = list(lasting(stored)), list(lasting(text))
         changes = [line for line in difflib.ndiff(old, new) if line[0] in "+-"]
         if changes:
             raise UserError(

@@ -3,8 +3,6 @@
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from mfng.component import Component
 from mfng.model import Model
 
@@ -16,7 +14,7 @@ class Callback(Component):
     """Override `report`, `finish` or both. Their time does not count as training time."""
 
     @cached_property
-    def state(self) -> dict[str, np.ndarray]:
+    def state(self) -> dict[str, Any]:
         """Arrays and numbers that are saved in checkpoints. Empty when a run starts."""
         return {}
 

@@ -22,6 +22,8 @@ def _remedy(trainer: "Trainer") -> str:
     remedy = f"Lower learning_rate (now {trainer.learning_rate:g})"
     if (damping := getattr(trainer.direction, "damping", None)) is not None:
         remedy += f", or raise direction.damping (now {damping:g})"
+    if any(layer.units._kind == "real" for layer in trainer.model._visible):
+        remedy += ", and standardize the real-valued columns"
     return remedy + "."
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mfng.errors import UserError
 from mfng.model import Arrays, Model
 from mfng.storage.archive import strip_prefix, with_prefix
 from mfng.training import health, start
@@ -48,6 +49,7 @@ class Run:
         if trainer.start_from is None and model._is_untouched():
             start.initialize(model, rows, trainer.seed, centered)
         else:
+            start.reseed(model, trainer.seed)
             start.recenter(model, rows, centered)
         model._columns = [dataclasses.asdict(column) for column in rows.columns]
         for callback in trainer.callbacks:
@@ -153,16 +155,29 @@ class Run:
         arrays = with_prefix(self.trainer.model._get_arrays(), "live/")
         arrays |= {f"state/{name}": np.asarray(x.get_value()) for name, x in state.items()}
         for index, callback in enumerate(self.trainer.callbacks):
+            for name, value in callback.state.items():
+                if not isinstance(value, np.ndarray | np.generic | int | float | str):
+                    raise UserError(
+                        f"{type(callback).__name__}.state['{name}'] cannot be saved as it is. "
+                        "Keep arrays, numbers and text there."
+                    )
             arrays |= with_prefix(callback.state, f"callbacks/{index}/")
-        return {name.lstrip("_"): getattr(self, name) for name in self._SAVED}, arrays
+        position = {name.lstrip("_"): getattr(self, name) for name in self._SAVED}
+        return position | {"data_checksum": self.trainer.dataset._checksum}, arrays
 
     def _restore(self, position: dict[str, Any], arrays: Arrays) -> None:
+        if position["data_checksum"] != self.trainer.dataset._checksum:
+            raise UserError(
+                f"{self._batches.rows.table.source} has changed since this run began. Restore it, "
+                "or start a new run from this one's model, with start_from."
+            )
         for name in self._SAVED:
             setattr(self, name, position[name.lstrip("_")])
         self.trainer.model._set_arrays(strip_prefix(arrays, "live/"))
         for name, variable in self._step.context._variables.items():
             variable.set_value(arrays[f"state/{name}"])
         for index, callback in enumerate(self.trainer.callbacks):
-            callback.state.update(strip_prefix(arrays, f"callbacks/{index}/"))
+            saved = strip_prefix(arrays, f"callbacks/{index}/")
+            callback.state.update({name: x if x.ndim else x.item() for name, x in saved.items()})
         self._snapshot._set_arrays(strip_prefix(arrays, "model/"))
         self._snapshot_update = self.update

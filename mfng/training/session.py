@@ -66,6 +66,11 @@ class _Session:
 
     def train(self, resume: bool) -> None:
         saved = self.folder.prepare(self.trainers, resume) if self.folder else None
+        model = self.trainers[0].model
+        if self.folder and not saved and not model._is_loaded and not model._is_untouched():
+            log.warning(
+                "The model already has values, so config.yaml alone will not repeat this run."
+            )
         if self.folder and saved:
             self.lines = self.folder.read_metrics()
         for phase, trainer in enumerate(self.trainers):
@@ -91,6 +96,9 @@ class _Session:
     def _loop(self, run: Run, progress: Progress) -> None:
         with _deferred_signals() as signals:
             if run.update == 0:
+                self._save(run)
+            elif run.finished and run._last_line_update != run.update:  # resumed, but shortened
+                run._report(self._write)
                 self._save(run)
             saved_at = checked_at = time.monotonic()
             while not run.finished:

@@ -44,6 +44,15 @@ def starting_values(model: Model, earlier: Model | Sequence[Model]) -> Arrays:
                 "the one before.",
             )
         arrays = _stack(earlier)
+    sources = [*earlier[0].layers, *(rbm.layers[-1] for rbm in earlier[1:])]
+    for theirs, ours in zip(sources, model.layers, strict=False):
+        if type(theirs.units) is not type(ours.units):
+            raise SettingError(
+                "start_from",
+                f"'start_from' has {type(theirs.units).__name__} units where the model has "
+                f"{type(ours.units).__name__} ones. Exports hold spins as 0/1 units, so for "
+                "spins start from the run folder.",
+            )
     wanted = {name: x.shape for name, x in model._get_arrays().items()}
     given = {name: x.shape for name, x in arrays.items()}
     for name in sorted(wanted.keys() | given.keys(), reverse=True):

@@ -37,6 +37,13 @@ def initialize(model: Model, rows: Rows, seed: int, centered: bool) -> None:
                     model.offsets[name].set_value(offset)
 
 
+def reseed(model: Model, seed: int) -> None:
+    """Where only some parameters were set by hand, the seed still draws the others."""
+    for name, parameter in model.params.items():
+        if np.array_equal(parameter.get_value(), model._draw_start(name, seed=0)):
+            parameter.set_value(model._draw_start(name, seed))
+
+
 def recenter(model: Model, rows: Rows, centered: bool) -> None:
     """Give a model that already has values the offsets that the run asks for."""
     has_offsets = any(offset.get_value().any() for offset in model.offsets.values())

@@ -31,6 +31,12 @@ Centering = Annotated[
 ]
 
 
+def _refuse_path(value: Any) -> Any:
+    if isinstance(value, str | Path):
+        raise ValueError("a model, from !pkl: in YAML or mfng.load in Python")
+    return value
+
+
 @dataclass(eq=False)
 class Trainer(Component):
     """Fits `model` to `dataset`. docs/training.md explains each setting."""
@@ -57,7 +63,9 @@ class Trainer(Component):
     epochs: Positive | None = None
     updates: Count | None = None
     time_budget: Positive | None = None
-    start_from: Model | Sequence[Model] | None = None
+    start_from: Annotated[
+        Model | Sequence[Model] | None, pydantic.BeforeValidator(_refuse_path)
+    ] = None
     seed: Natural = 0
     backend: Backend | None = None
     callbacks: Sequence[Callback] = ()

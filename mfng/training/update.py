@@ -10,7 +10,6 @@ import pytensor.tensor as pt
 
 from mfng.centering import find_biases, shift_biases
 from mfng.datasets.rows import Rows
-from mfng.errors import UserError
 from mfng.graph.function import Function
 from mfng.graph.tree import Tensor, Tree, tree_map
 from mfng.model import Arrays
@@ -50,10 +49,6 @@ def _add_penalties(vector: Tree, trainer: "Trainer", context: Context) -> Tree:
         vector[name] += context.number(2 * strength) * params[name]
     derived = context._derived
     if (penalty := context.model.penalty(dict(derived.state))) is not None:
-        if getattr(penalty, "ndim", None) != 0:
-            raise UserError(
-                f"{type(context.model).__name__}.penalty must return a PyTensor scalar. Sum it."
-            )
         slopes = pt.grad(penalty, list(params.values()), disconnected_inputs="ignore")
         for name, slope in zip(params, derived.at(slopes, context.positive), strict=True):
             vector[name] += slope.astype(context.model.dtype)
