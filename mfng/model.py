@@ -11,10 +11,11 @@ import numpy as np
 import psutil
 import pytensor
 from numpy.typing import ArrayLike
-from pytensor.graph import Variable, graph_replace
+from pytensor.graph import Variable
 
 from mfng.component import Component, Count
 from mfng.errors import UserError
+from mfng.graph.rewrite import substitute
 from mfng.graph.tree import Tensor, Tree
 from mfng.units import Bernoulli, Units
 
@@ -165,7 +166,7 @@ class Model(Component):
         # Expressions that the model keeps must be built again, as their types may change.
         twins = {variable: known[id(variable)] for variable in self._variables.values()}
         for expression in _expressions(vars(self)):
-            known[id(expression)] = graph_replace(expression, twins, strict=False)
+            known[id(expression)] = substitute(expression, twins, retype=True)
         twin = copy.deepcopy(self, known)
         twin.dtype = dtype
         return twin

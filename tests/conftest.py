@@ -4,6 +4,7 @@ import os
 
 os.environ["MFNG_BACKEND"] = "python"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["PYTENSOR_FLAGS"] = os.environ.get("PYTENSOR_FLAGS", "") + ",traceback__limit=0"
 os.environ.pop("PYLEARN2_DATA_PATH", None)
 
 from pathlib import Path

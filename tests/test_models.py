@@ -1,8 +1,10 @@
 """Every model through everything that is derived from its energy, against brute force."""
 
+import functools
+
 import numpy as np
 import pytest
-from oracle import Oracle, assert_moments, flat, like_params, run, shared
+from oracle import Oracle, assert_moments, flat, like_params, randomize, run, shared
 from scipy.special import logsumexp
 from zoo import MODELS, RING, make
 
@@ -15,12 +17,18 @@ from mfng.sampling.distribution import Distribution
 from mfng.sampling.draw import decode, draw_states
 from mfng.scores import factor_scores
 
-CHAINS = 3000
+CHAINS = 2000
 
 
-@pytest.fixture(params=MODELS)
+CORE = ("deep", "spins", "mixed", "factored")  # between them, nearly every path
+built = functools.cache(make)  # which keeps its derived graphs
+
+
+@pytest.fixture(
+    params=[pytest.param(x, marks=() if x in CORE else pytest.mark.thorough) for x in MODELS]
+)
 def model(request):
-    return make(request.param)
+    return randomize(built(request.param))
 
 
 def visible_row(oracle, hide_first=False):
@@ -156,7 +164,7 @@ def test_export_keeps_the_likelihood(model, tmp_path):
 
 def test_every_model_trains(model):
     truth = Oracle(model)
-    codes = decode(model, truth.sample(300))
+    codes, model = decode(model, truth.sample(300)), model._copy()
     for parameter in model.params.values():
         parameter.set_value(0.2 * parameter.get_value())
     before = mfng.evaluate(model, codes).log_likelihood

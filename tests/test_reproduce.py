@@ -1,9 +1,11 @@
 import subprocess
 import sys
 
+import pytest
 from oracle import ROOT
 
 
+@pytest.mark.thorough
 def test_the_centering_script_draws_everything_and_resumes(tmp_path):
     options = ["--epochs", 1, "--long-epochs", 2, "--rows", 20, "--ais-steps", 2, "--samples", 200]
     options += ["--set", "dataset.stop=50", "--set", "model.layer_sizes=[784, 30, 25]"]

@@ -76,6 +76,7 @@ def test_a_run_from_python_keeps_its_arrays(cli, rows, tmp_path):
     assert score == pytest.approx(mfng.evaluate(model, rows).log_likelihood)
 
 
+@pytest.mark.thorough
 def test_sigkill_at_any_moment_changes_nothing(cli, config, tmp_path, native):
     """Every update is saved, and saving takes most of the time, so most kills land in a save."""
     arguments = [config, *sets([*STATEFUL, "epochs=100"]), "--resume", "--out"]

@@ -90,14 +90,18 @@ def simplify(outputs: Sequence[Tensor]) -> list[Tensor]:
     return list(graph.outputs)
 
 
-def substitute(outputs: Any, replacements: dict[Tensor, Tensor]) -> Any:
+def substitute(outputs: Any, replacements: dict[Tensor, Tensor], retype: bool = False) -> Any:
     """``outputs``, a variable or a list of them, with some variables replaced."""
     if not isinstance(outputs, list):
-        return substitute([outputs], replacements)[0]
+        return substitute([outputs], replacements, retype)[0]
     # Unlike graph_replace, this shares all that is unchanged and replaces everything at once.
-    known = {old: old.type.filter_variable(new) for old, new in replacements.items()}
+    known = {
+        old: new if retype else old.type.filter_variable(new) for old, new in replacements.items()
+    }
     for node in toposort(outputs, blockers=list(known)):
         if any(variable in known for variable in node.inputs):
-            twin = node.clone_with_new_inputs([known.get(x, x) for x in node.inputs])
+            twin = node.clone_with_new_inputs(
+                [known.get(x, x) for x in node.inputs], strict=not retype
+            )
             known = dict(zip(node.outputs, twin.outputs, strict=True)) | known
     return [known.get(output, output) for output in outputs]
