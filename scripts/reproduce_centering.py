@@ -14,12 +14,14 @@ from matplotlib.figure import Figure
 from scipy.special import expit
 
 import mfng
+from mfng.datasets.rows import Rows
 from mfng.evaluation.kernel_pca import LayerAnalysis
 from mfng.plots.layers import draw_projection
 from mfng.plots.pictures import back_projections, draw_rows
 from mfng.plots.style import save
 from mfng.sampling.draw import decode, draw_states
 from mfng.storage.archive import read_archive, write_archive
+from mfng.training.start import recenter
 
 CONFIG = Path(__file__).resolve().parents[1] / "yaml_configs" / "mnist_centered.yaml"
 LEVELS = (2, 0, -2)
@@ -95,6 +97,8 @@ class Experiment:
                 model, self.digits, hidden="ais", chains=64, steps=steps, max_steps=steps,
                 clamped_steps=min(steps, 1000),
             )  # fmt: skip
+            # An export has no offsets, and sampling starts from them.
+            recenter(model, Rows(mfng.datasets.Array(self.digits)._table, model), centered=True)
             header = result._as_json() | {
                 "errors": [layer.error for layer in layers.values()],
                 "error": layers["h2"].error,

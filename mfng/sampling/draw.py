@@ -1,6 +1,7 @@
 """Samples from a trained model, as arrays."""
 
 import numpy as np
+from scipy.special import logsumexp
 
 from mfng.checks import check_model
 from mfng.model import Arrays, Model
@@ -9,14 +10,15 @@ from mfng.sampling.base_model import BaseArrays, fit_base
 
 DEFAULT_STEPS = 2000
 CHUNK_ROWS = 2000
+_DECISIVE_NATS = 10
 _PILOT_CHAINS = 16
 _SHARES_ON = (0.1, 0.9)  # of binary units, in the starts that are tried beside the offsets
 
 
 def _choose_base(annealer: Annealer, betas: np.ndarray, seed: int) -> BaseArrays:
-    """The start from which a few chains collect the most weight.
+    """The offsets, unless a few chains find far more probability from another start.
 
-    From a poor one, all chains can freeze into a mode that has next to no probability.
+    Offsets keep the modes in better proportion, but can lead all chains into an unlikely one.
     """
     model = annealer.model
     candidates = [fit_base(model, {})]
@@ -30,11 +32,13 @@ def _choose_base(annealer: Annealer, betas: np.ndarray, seed: int) -> BaseArrays
             fit_base(model, {name: (means[name], 0 * means[name]) for name in binary})
         )
 
-    def mean_log_weight(base: BaseArrays) -> float:
+    def log_z_found(base: BaseArrays) -> float:
         state, log_z = annealer.begin(_PILOT_CHAINS, base, (seed, 0, 1))
-        return float(np.mean(log_z + annealer.run(state, betas, base, (seed, 1, 0))[1]))
+        return float(logsumexp(log_z + annealer.run(state, betas, base, (seed, 1, 0))[1]))
 
-    return max(candidates, key=mean_log_weight)
+    found = np.array([log_z_found(base) for base in candidates])
+    found[0] += _DECISIVE_NATS
+    return candidates[found.argmax()]
 
 
 def draw_states(
