@@ -118,6 +118,7 @@ def test_enumeration_in_small_chunks(monkeypatch):
         mfng.evaluate(mfng.DBM([50, 50]), method="exact")
 
 
+@pytest.mark.thorough
 def test_pylearn2s_rbm(cli, shared):
     path = shared / "reference/rbm_784x15.npz"
     assert json.loads(cli("evaluate", path, "--json").out)["log_z"] == pytest.approx(
