@@ -22,15 +22,10 @@ def _choose_base(annealer: Annealer, betas: np.ndarray, seed: int) -> BaseArrays
     """
     model = annealer.model
     candidates = [fit_base(model, {})]
+    binary = [layer for layer in model.layers if layer.units._kind == "binary"]
     for share in _SHARES_ON:
-        means = {
-            x.name: x.units._encode(np.eye(2)[:, [1] * x.size]).T @ [1 - share, share]
-            for x in model.layers
-        }
-        binary = [layer.name for layer in model.layers if layer.units._kind == "binary"]
-        candidates.append(
-            fit_base(model, {name: (means[name], 0 * means[name]) for name in binary})
-        )
+        means = {x.name: np.full(x.size, np.interp(share, (0, 1), x.units._range)) for x in binary}
+        candidates.append(fit_base(model, {name: (x, 0 * x) for name, x in means.items()}))
 
     def log_z_found(base: BaseArrays) -> float:
         state, log_z = annealer.begin(_PILOT_CHAINS, base, (seed, 0, 1))

@@ -46,10 +46,11 @@ class Run:
         centered = trainer.centering != "off"
         if trainer.start_from is not None:
             model._set_arrays(starting_values(model, trainer.start_from))
-        if trainer.start_from is None and model._is_untouched():
-            start.initialize(model, rows, trainer.seed, centered)
+        is_fresh = trainer.start_from is None and model._is_untouched()
+        start.reseed(model, trainer.seed)
+        if is_fresh:
+            start.initialize(model, rows, centered)
         else:
-            start.reseed(model, trainer.seed)
             start.recenter(model, rows, centered)
         model._columns = [dataclasses.asdict(column) for column in rows.columns]
         for callback in trainer.callbacks:

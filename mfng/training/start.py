@@ -10,10 +10,8 @@ from mfng.sampling.base_model import conditionals_at_rest
 from mfng.sampling.bounds import MeanFieldBound
 
 
-def initialize(model: Model, rows: Rows, seed: int, centered: bool) -> None:
-    """Draw the parameters, match the data's means, and center each layer on its mean."""
-    for name, parameter in model.params.items():
-        parameter.set_value(model._draw_start(name, seed))
+def initialize(model: Model, rows: Rows, centered: bool) -> None:
+    """Match the data's means, and center each layer on its mean."""
     model._adapt_to({name: variance for name, (_, variance) in rows.moments.items()})
     if centered:
         for name, (mean, _) in rows.moments.items():
@@ -38,7 +36,7 @@ def initialize(model: Model, rows: Rows, seed: int, centered: bool) -> None:
 
 
 def reseed(model: Model, seed: int) -> None:
-    """Where only some parameters were set by hand, the seed still draws the others."""
+    """Draw from the seed every parameter that has not been set by hand."""
     for name, parameter in model.params.items():
         if np.array_equal(parameter.get_value(), model._draw_start(name, seed=0)):
             parameter.set_value(model._draw_start(name, seed))
