@@ -8,18 +8,22 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import binding
 from numba import types
-from numba.core import cgutils
-from numba.extending import get_cython_function_address, intrinsic
+from numba.extending import get_cython_function_address
 
 from mfng.graph.native.symbols import jit, publish, thread_count
+from mfng.graph.native.vectors import PANEL, TILE, add_rows, as_floats, list_tile, transpose_tile
 
-PANEL = 64  # sums that stay in vector registers while a row is added up
 BLOCK = 80  # rows of a panel that stay in the first-level cache
 MAX_DENSITY = 0.5  # above this share of non-zeros, BLAS is faster
 MIN_SPARSE_WORK = 200_000  # multiplications below which listing the non-zeros does not pay
 MIN_THREAD_WORK = 1_000_000  # multiplications below which another thread does not pay
+
+_EVERY_ROW = np.arange(BLOCK, dtype=np.int32)
+_PATTERNS = np.array(
+    [sorted(range(TILE), key=lambda bit: ~p >> bit & 1) for p in range(2**TILE)], np.int32
+)
 
 _sgemm = types.ExternalFunction("mfng_sgemm", types.void(*[types.uintp] * 13))
 
@@ -28,116 +32,121 @@ _SIGNATURE = types.void(*[types.voidptr] * 5, *[types.int64] * 3, *[types.boolea
 kernel = types.ExternalFunction("mfng_product", _SIGNATURE)
 
 
-@intrinsic
-def _add_rows(context: Any, panel: Any, rows: Any, weights: Any, count: Any, out: Any) -> Any:
-    """``out += weights[:count] @ panel[rows[:count]]``, each argument given by its address.
-
-    Written in LLVM vectors because Numba would keep the sums in memory, at half the speed.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(ir.FloatType(), PANEL)
-        index = ir.IntType(32)
-        panel, rows, weights, out = (
-            builder.inttoptr(arguments[position], kind.as_pointer())
-            for position, kind in [(0, vector), (1, index), (2, ir.FloatType()), (4, vector)]
-        )
-        total = cgutils.alloca_once_value(builder, builder.load(out, align=4))
-        first_lane = ir.Constant(ir.VectorType(index, PANEL), None)
-        with cgutils.for_range(builder, arguments[3]) as loop:
-            row = builder.load(builder.gep(rows, [loop.index]))
-            weight = builder.load(builder.gep(weights, [loop.index]))
-            lanes = builder.insert_element(ir.Constant(vector, None), weight, index(0))
-            term = builder.fmul(
-                builder.shuffle_vector(lanes, lanes, first_lane),
-                builder.load(builder.gep(panel, [row]), align=4),
-                flags=["contract"],
-            )
-            builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-        builder.store(builder.load(total), out, align=4)
-        return context.get_dummy_value()
-
-    return numba.void(panel, rows, weights, count, out), generate
+@jit
+def _address(array: Any, cells: int) -> Any:
+    return np.int64(array.ctypes.data) + 4 * np.int64(cells)
 
 
 @jit
-def _list_nonzeros(a: Any) -> Any:
-    """Positions and values of the non-zeros, block by block and row by row, and where each ends."""
-    height, depth = a.shape
-    ends = np.empty((depth // BLOCK + 1) * height + 1, np.uint64)
-    positions = np.empty(a.size + 1, np.int32)
-    values = np.empty(a.size + 1, np.float32)
-    count = ends[0] = np.uint64(0)
-    segment = 0
-    for top in range(0, depth, BLOCK):
+def _copy(matrix: Any, target: Any, stride: int) -> None:
+    """Lay the rows of a matrix, stored either way, ``stride`` cells apart in a vector."""
+    height, width = matrix.shape
+    down, across = matrix.strides[0] // 4, matrix.strides[1] // 4
+    if across == 1:
         for i in range(height):
-            for k in range(min(BLOCK, depth - top)):
-                value = a[i, np.uint64(top + k)]
+            row = numba.carray(as_floats(_address(matrix, i * down)), width)
+            for j in range(width):
+                target[np.uint64(i * stride + j)] = row[j]
+        return
+    whole_height, whole_width = height - height % TILE, width - width % TILE
+    for j in range(0, whole_width, TILE):
+        for i in range(0, whole_height, TILE):
+            transpose_tile(
+                _address(matrix, j * across + i), across, _address(target, i * stride + j), stride
+            )
+    for i in range(height):
+        for j in range(whole_width if i < whole_height else 0, width):
+            target[i * stride + j] = matrix[i, j]
+
+
+@jit
+def _list_nonzeros(cells: Any, height: int, depth: int) -> Any:
+    """Positions of the non-zeros, block by block and row by row, and where each row's end."""
+    ends = np.empty((depth // BLOCK + 1) * height + 1, np.int64)
+    positions = np.empty(height * depth + TILE, np.int32)
+    count = segment = ends[0] = 0
+    for top in range(0, depth, BLOCK):
+        rows = min(BLOCK, depth - top)
+        whole = rows - rows % TILE
+        for i in range(height):
+            first = i * depth + top
+            for k in range(0, whole, TILE):
+                count += list_tile(
+                    _address(cells, first + k), k, _PATTERNS.ctypes.data, _address(positions, count)
+                )
+            for k in range(whole, rows):
                 positions[count] = k
-                values[count] = value
-                count += np.uint64(value != 0)  # no branch to mispredict
+                count += cells[first + k] != 0
             segment += 1
             ends[segment] = count
-    return ends, positions, values
+    return ends, positions
 
 
 @jit
 def _sparse(a: Any, u: Any, v: Any, b: Any, out: Any) -> None:
     height, depth = a.shape
-    ends, positions, values = _list_nonzeros(a)
-    scratch = np.zeros((BLOCK + height + 2) * PANEL, np.float32)
+    if a.strides[1] == 4:
+        cells = numba.carray(as_floats(_address(a, 0)), height * depth)
+    else:
+        cells = np.empty(height * depth, np.float32)
+        _copy(a, cells, depth)
+    _sparse_rows(cells, u, v, b, out)
+
+
+@jit
+def _sparse_rows(cells: Any, u: Any, v: Any, b: Any, out: Any) -> None:
+    height, depth = len(u), len(v)
+    ends, positions = _list_nonzeros(cells, height, depth)
+    scratch = np.empty((BLOCK + height + 2) * PANEL, np.float32)
     first = (-np.int64(scratch.ctypes.data) % 64) // 4  # start on a cache line
     panel, shift = scratch[first:], scratch[first + BLOCK * PANEL :]
     totals = shift[PANEL:]
-    every_row = np.empty(BLOCK, np.int32)
-    for k in range(BLOCK):
-        every_row[k] = k
+    for j in range(BLOCK * PANEL):
+        panel[j] = 0
     for left in range(0, b.shape[1], PANEL):
         width = min(PANEL, b.shape[1] - left)
         for j in range((height + 1) * PANEL):
             shift[j] = 0
         segment = 0
         for top in range(0, depth, BLOCK):
-            rows = min(BLOCK, depth - top)
-            for k in range(rows):
-                for j in range(width):
-                    panel[np.uint64(k * PANEL + j)] = b[np.uint64(top + k), np.uint64(left + j)]
-            address = panel.ctypes.data
-            _add_rows(address, every_row.ctypes.data, v[top:].ctypes.data, rows, shift.ctypes.data)
+            rows, address = min(BLOCK, depth - top), _address(panel, 0)
+            _copy(b[top : top + rows, left : left + width], panel, PANEL)
+            add_rows(address, _EVERY_ROW.ctypes.data, _address(v, top), rows, _address(shift, 0))
             for i in range(height):
-                skip = np.uint64(4) * ends[segment]
-                _add_rows(
-                    address,
-                    positions.ctypes.data + skip,
-                    values.ctypes.data + skip,
-                    ends[segment + 1] - ends[segment],
-                    totals.ctypes.data + np.uint64(4 * PANEL * i),
-                )
+                start = ends[np.uint64(segment)]
                 segment += 1
+                add_rows(
+                    address,
+                    _address(positions, start),
+                    _address(cells, i * depth + top),
+                    ends[np.uint64(segment)] - start,
+                    _address(totals, i * PANEL),
+                )
         for i in range(height):
-            scale = u[i]
+            scale, row = u[i], numba.carray(as_floats(_address(out, i * b.shape[1] + left)), width)
             for j in range(width):
-                out[i, np.uint64(left + j)] = totals[np.uint64(i * PANEL + j)] - scale * shift[j]
+                row[j] = totals[np.uint64(i * PANEL + j)] - scale * shift[j]
 
 
 @jit
 def _subtract_outer(a: Any, u: Any, v: Any) -> Any:
     out = np.empty(a.shape, np.float32)
     for i in range(a.shape[0]):
-        scale = u[i]
-        for k in range(a.shape[1]):
-            out[i, k] = a[i, k] - scale * v[k]
+        scale, row = u[i], numba.carray(as_floats(_address(a, i * a.strides[0] // 4)), len(v))
+        for k in range(len(v)):
+            out[i, k] = row[k] - scale * v[k]
     return out
 
 
 @jit
 def _dense(a: Any, u: Any, v: Any, b: Any, out: Any, flip_a: bool, flip_b: bool) -> None:
-    a = _subtract_outer(a.T, v, u) if flip_a else _subtract_outer(a, u, v)
+    if u.any() and v.any():
+        a = _subtract_outer(a.T, v, u).T if flip_a else _subtract_outer(a, u, v)
     # BLAS is column-major and takes everything by address, so ask it for out' = b' a'.
     integers = np.empty(7, np.int32)
     integers[0], integers[1] = (84 if flip_b else 78), (84 if flip_a else 78)  # "T" or "N"
     integers[2], integers[3], integers[4] = out.shape[1], out.shape[0], b.shape[0]
-    integers[5], integers[6] = b.shape[0 if flip_b else 1], a.shape[1]
+    integers[5], integers[6] = b.shape[0 if flip_b else 1], a.strides[int(flip_a)] // 4
     scales = np.zeros(2, np.float32)
     scales[0] = 1
     _gemm(integers, scales, a, b, out)
@@ -158,7 +167,7 @@ def _gemm(integers: Any, scales: Any, a: Any, b: Any, out: Any) -> None:
 def _is_sparse(a: Any) -> Any:
     """Judged on a few rows: a wrong guess costs time, not accuracy."""
     seen = nonzero = 0
-    for i in range(0, a.shape[0], a.shape[0] // 16 + 1):
+    for i in range(0, a.shape[0], a.shape[0] // 8 + 1):
         seen += a.shape[1]
         for k in range(a.shape[1]):
             nonzero += a[i, k] != 0
