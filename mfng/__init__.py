@@ -21,7 +21,13 @@ from mfng.solvers.minres import MinRes
 from mfng.solvers.sample_space import SampleSpace
 from mfng.storage.export import export
 from mfng.training.callbacks import Callback
-from mfng.training.directions import SML, DiagonalNaturalGradient, Direction, NaturalGradient
+from mfng.training.directions import (
+    SML,
+    DiagonalNaturalGradient,
+    Direction,
+    KroneckerNaturalGradient,
+    NaturalGradient,
+)
 from mfng.training.outputs import SamplePicture, Snapshots
 from mfng.training.phases import (
     ContrastiveDivergence,
@@ -53,6 +59,7 @@ __all__ = [
     "Gaussian",
     "Gibbs",
     "InverseTime",
+    "KroneckerNaturalGradient",
     "Layer",
     "Likelihood",
     "Linear",

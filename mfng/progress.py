@@ -1,7 +1,9 @@
 """Progress on standard error: a bar in a terminal, and a line now and then in a log."""
 
+import contextlib
 import logging
 import time
+from collections.abc import Iterator
 from typing import Self
 
 from tqdm.auto import tqdm
@@ -9,6 +11,17 @@ from tqdm.auto import tqdm
 log = logging.getLogger("mfng")
 
 _SECONDS_BETWEEN_LINES = 20
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """For trial runs, whose progress and warnings would only confuse."""
+    level = log.level
+    log.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        log.setLevel(level)
 
 
 class Progress:

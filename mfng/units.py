@@ -170,17 +170,18 @@ class Categorical(Units):
         return (np.arange(self._columns) < counts[:, None]).ravel()
 
     def _grouped(self, matrix: Tensor) -> Tensor:
-        return matrix.reshape((matrix.shape[0], -1, self._columns))
+        return matrix.reshape((matrix.shape[0], -1, constant(self._columns, "int64")))
 
     def _natural(self, slope: Tensor, state: Tensor) -> NaturalParameters:
-        if (self._counts == self._columns).all():
+        if self._is_shared:
             return (slope,)
         exists = self._exists(len(self._counts) * self._columns)
         return (slope + constant(np.where(exists, 0, _IMPOSSIBLE), slope.dtype),)
 
     def _draw(self, natural: NaturalParameters, noise: Tensor) -> Tensor:
         winner = self._grouped(natural[0] - pt.log(-pt.log(noise))).argmax(axis=2)  # Gumbel-max
-        one_hot = pt.eq(winner[:, :, None], np.arange(self._columns)).astype(noise.dtype)
+        states = constant(np.arange(self._columns), "int64")
+        one_hot = _either(pt.eq(winner[:, :, None], states), 1, 0, noise.dtype)
         return one_hot.reshape(noise.shape)
 
     def _log_probabilities(self, field: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ TINY = """\
   model: !obj:mfng.DBM {layer_sizes: [6, 4, 2]},
   positive_phase: !obj:mfng.MeanField {steps: 2},
   negative_phase: !obj:mfng.PersistentChains {chains: 12, steps: 1},
-  learning_rate: 0.1,
+  learning_rate: 0.1, direction: !obj:mfng.SML {},
   batch_size: 20,
   epochs: 2,
 }

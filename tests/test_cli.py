@@ -120,7 +120,6 @@ def test_analyses_from_the_command_line(cli, run, rows, tmp_path):
     assert json.loads(cli("conditioning", run, "--samples", 2000, "--json").out)["largest"] > 0
 
 
-@pytest.mark.thorough
 def test_the_report_is_self_contained_and_names_stay_text(cli, run, config, tmp_path):
     name = "_<img src=x onerror=alert(1)> $\\frac$"
     cli(

@@ -122,7 +122,6 @@ def test_mistakes_point_at_their_line(cli, old, wrong, right, line):
 
 
 @pytest.mark.parametrize("data_path", [False, True])
-@pytest.mark.thorough
 def test_the_authors_own_file_trains_unchanged(cli, shared, monkeypatch, data_path):
     if data_path:
         monkeypatch.setenv("PYLEARN2_DATA_PATH", str(shared / "data"))

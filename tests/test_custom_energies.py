@@ -103,7 +103,10 @@ def test_a_penalty_adds_its_gradient(rows):
     results = []
     for kind in (LowRankRBM, SmallFactors):
         model = kind(6, 2, 2)._copy("float64")
-        run = Run(mfng.Trainer(mfng.datasets.Array(rows), model, learning_rate=0.5), None)
+        run = Run(
+            mfng.Trainer(mfng.datasets.Array(rows), model, direction=mfng.SML(), learning_rate=0.5),
+            None,
+        )
         start = model.params["U_top"].get_value()
         run._advance()
         results.append(model.params["U_top"].get_value())
@@ -111,7 +114,6 @@ def test_a_penalty_adds_its_gradient(rows):
 
 
 @pytest.mark.parametrize("name", ["factored", "custom_energy"])
-@pytest.mark.thorough
 def test_shipped_examples_gain_half_a_nat(name):
     scores = []
     for overrides in (["learning_rate=0", "updates=1"], ["updates=200"]):
@@ -127,7 +129,6 @@ def test_shipped_examples_gain_half_a_nat(name):
     assert scores[1] > scores[0] + 10
 
 
-@pytest.mark.thorough
 def test_planted_ising_couplings_are_recovered():
     trainer = mfng.load_config(ROOT / "yaml_configs/ising.yaml")
     lines = trainer.train()
@@ -138,7 +139,6 @@ def test_planted_ising_couplings_are_recovered():
     assert lines[-1]["train_log_likelihood"] > -16 * np.log(2) + 0.5
 
 
-@pytest.mark.thorough
 def test_a_gaussian_layer_learns_its_variance():
     generator = np.random.default_rng(0)
     data = (
@@ -154,7 +154,6 @@ def test_a_gaussian_layer_learns_its_variance():
     )
 
 
-@pytest.mark.thorough
 def test_tempering_finds_both_modes_where_gibbs_sticks():
     def share_of_upper_mode(phase):
         model = mfng.DBM([6, 6], visible=mfng.Spin(), hidden_bias=0)

@@ -41,7 +41,14 @@ def trained(seed):
     )
     model = mfng.DBM([5, 4, 3], dtype="float64", weight_scale=0.1)
     mfng.Trainer(
-        mfng.datasets.Array(rows), model, learning_rate=1, updates=400, backend="python", seed=seed
+        mfng.datasets.Array(rows),
+        model,
+        learning_rate=1,
+        updates=400,
+        backend="python",
+        seed=seed,
+        direction=mfng.SML(),
+        negative_phase=mfng.PersistentChains(),
     ).train()
     return model
 
@@ -57,7 +64,6 @@ def forced_ais(blocks, data_from_model):
     return result, abs(result.log_z - sum(oracle.log_z() for oracle in oracles))
 
 
-@pytest.mark.thorough
 def test_no_reliable_answer_is_wrong_on_small_models(native):
     ordinary = [small(seed, scale) for seed in range(8) for scale in (0.3, 1, 2)]
     ordinary += [trained(seed) for seed in range(6)]
@@ -118,7 +124,6 @@ def test_enumeration_in_small_chunks(monkeypatch):
         mfng.evaluate(mfng.DBM([50, 50]), method="exact")
 
 
-@pytest.mark.thorough
 def test_pylearn2s_rbm(cli, shared):
     path = shared / "reference/rbm_784x15.npz"
     assert json.loads(cli("evaluate", path, "--json").out)["log_z"] == pytest.approx(

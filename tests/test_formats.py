@@ -6,6 +6,8 @@ import shutil
 import pytest
 from oracle import ROOT
 
+pytestmark = pytest.mark.both_versions
+
 FORMAT_1 = ROOT / "tests/data/format1"
 SCORES = json.loads((FORMAT_1 / "scores.json").read_text())
 

@@ -16,6 +16,8 @@ from mfng.graph.function import Function, constant
 from mfng.graph.loops import loop
 from mfng.graph.rewrite import matmul
 
+pytestmark = pytest.mark.both_versions
+
 
 def splitmix_in_integers(seed, count):
     """The published algorithm, with a running state."""

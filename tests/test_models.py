@@ -20,12 +20,13 @@ from mfng.scores import factor_scores
 CHAINS = 2000
 
 
-CORE = ("deep", "spins", "mixed", "factored")  # between them, nearly every path
 built = functools.cache(make)  # which keeps its derived graphs
 
 
 @pytest.fixture(
-    params=[pytest.param(x, marks=() if x in CORE else pytest.mark.thorough) for x in MODELS]
+    params=[
+        pytest.param(x, marks=pytest.mark.both_versions if x == "mixed" else ()) for x in MODELS
+    ]
 )
 def model(request):
     return randomize(built(request.param))

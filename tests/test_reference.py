@@ -13,6 +13,8 @@ from mfng.derived import derive
 from mfng.graph.backend import use_backend
 from mfng.sampling.distribution import Distribution
 
+pytestmark = pytest.mark.both_versions
+
 REFERENCE = json.loads((ROOT / "tests/data/theano_6-5-4.json").read_text())
 GIVEN, EXPECTED = REFERENCE["inputs"], REFERENCE["outputs"]
 

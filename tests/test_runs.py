@@ -76,7 +76,6 @@ def test_a_run_from_python_keeps_its_arrays(cli, rows, tmp_path):
     assert score == pytest.approx(mfng.evaluate(model, rows).log_likelihood)
 
 
-@pytest.mark.thorough
 def test_sigkill_at_any_moment_changes_nothing(cli, config, tmp_path, native):
     """Every update is saved, and saving takes most of the time, so most kills land in a save."""
     arguments = [config, *sets([*STATEFUL, "epochs=100"]), "--resume", "--out"]
@@ -188,6 +187,7 @@ def test_early_stopping_returns_the_best_model(rows):
         model,
         batch_size=20,
         epochs=50,
+        direction=mfng.SML(),
         learning_rate=0.5,
         callbacks=[stopper],
     ).train()

@@ -13,8 +13,6 @@ from mfng.cluster.grid import expand, folder_name
 from mfng.cluster.launch import _own_cache, job_environment
 from mfng.storage.run_folder import RunFolder
 
-pytestmark = pytest.mark.thorough
-
 
 def table(folder):
     with (folder / "results.csv").open() as stream:

@@ -16,6 +16,7 @@ def values(model):
 
 def trainer(rows, model=None, **settings):
     defaults = {"updates": 4, "batch_size": 20, "negative_phase": mfng.PersistentChains(12, 1)}
+    defaults["direction"] = mfng.SML()
     return mfng.Trainer(
         mfng.datasets.Array(rows), model or mfng.DBM([6, 4, 2]), **defaults | settings
     )
@@ -138,6 +139,7 @@ def test_a_rate_of_zero_leaves_a_given_model_alone(rows):
         },
         {"positive_phase": mfng.Gibbs(2), "negative_phase": mfng.PersistentChains(37, 2)},
         {"negative_phase": mfng.ContrastiveDivergence(2)},
+        {"direction": mfng.KroneckerNaturalGradient(), "max_kl": 0.05},
         {"negative_phase": mfng.ParallelTempering(20, temperatures=3)},
     ],
 )
@@ -155,6 +157,7 @@ def test_schedules_and_lengths(rows):
     )
     assert lines[-1]["epoch"] == 2.4
     assert mfng.Linear(end=0.5, warmup=0.2)(0.1, 0) == pytest.approx(0.475)
+    assert mfng.Linear(power=2)(0.5, 0) == 0.25
     assert [mfng.InverseTime(10, floor=0.2)(0, update) for update in (5, 20, 100)] == [1, 0.5, 0.2]
     last = trainer(rows, updates=10**9, time_budget=0.05).train()[-1]
     assert last["train_seconds"] >= 0.05 and last["learning_rate"] == 0
@@ -176,7 +179,9 @@ def test_the_seed_decides_the_run_and_no_number_compiles_anew(rows):
     assert len(function._compiled) == compiled
 
 
-@pytest.mark.parametrize("backend", ["numba", "c"])
+@pytest.mark.parametrize(
+    "backend", ["numba", "c", pytest.param("jax", marks=pytest.mark.both_versions)]
+)
 def test_back_ends_agree(rows, backend):
     results = []
     for name in ("python", backend):
@@ -190,6 +195,17 @@ def test_back_ends_agree(rows, backend):
         ).train()
         results.append(flat(values(model)))
     np.testing.assert_allclose(*results, atol=1e-4)
+
+
+@pytest.mark.parametrize("backend", ["numba", "c", "jax"])
+def test_back_ends_learn_alike(rows, backend):
+    model = mfng.DBM([6, 4], weight_scale=0.3)
+    # The default direction takes a minute to compile to C.
+    plain = {"direction": mfng.SML(), "learning_rate": 0.5} if backend == "c" else {}
+    mfng.Trainer(mfng.datasets.Array(rows), model, updates=300, backend=backend, **plain).train()
+    _, counts = np.unique(rows, axis=0, return_counts=True)
+    ceiling = counts @ np.log(counts / len(rows)) / len(rows)
+    assert ceiling - 0.25 < mfng.evaluate(model, rows).log_likelihood < ceiling
 
 
 def test_the_papers_configuration_learns_mnist():

@@ -1,14 +1,17 @@
-# A 784-400-100 centered DBM on MNIST, by the plain gradient, which compiles fastest.
+# A 784-400-100 centered DBM on MNIST: mnist_fast.yaml for 45 seconds.
 # It ends with the test likelihood and a picture of samples.
 !obj:mfng.Trainer {
   dataset: !obj:mfng.datasets.MNIST {which_set: train},
-  model: !obj:mfng.DBM {layer_sizes: [784, 400, 100], hidden_bias: -2},
-  positive_phase: !obj:mfng.MeanField {steps: 3},
-  negative_phase: !obj:mfng.PersistentChains {chains: 128, steps: 3},
-  direction: !obj:mfng.SML {},
-  learning_rate: 0.2,
-  rate_multipliers: {W2: 0.2},
-  batch_size: 128,
+  model: !obj:mfng.DBM {layer_sizes: [784, 400, 100], hidden_bias: [-1.5, -2]},
+  positive_phase: !obj:mfng.MeanField {steps: 2},
+  negative_phase: !obj:mfng.PersistentChains {chains: 256, steps: 2, marginalize: true},
+  direction: !obj:mfng.KroneckerNaturalGradient {damping: 0.3, rank: 48},
+  learning_rate: 0.14,
+  schedule: !obj:mfng.Linear {warmup: 0.01},
+  rate_multipliers: {W2: 0.3, bias2: 0.3},
+  max_kl: 8,
+  l2: 2e-5,
+  batch_size: 256,
   time_budget: 45,
   seed: 1,
   callbacks: [

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import argparse
+import csv
 import importlib.util
 from collections.abc import Callable
 from pathlib import Path
@@ -53,14 +54,40 @@ def add_workers(parser: argparse.ArgumentParser, remark: str) -> None:
     where.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler, instead")
 
 
+def column_list(text: str) -> list[str]:
+    """Separated by commas. Quotes keep a comma within a name."""
+    return next(csv.reader([text], skipinitialspace=True))
+
+
 def add_data_options(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("reading DATA")
-    group.add_argument("--binarize", choices=["threshold", "sample"], help="for grey values")
+    add = parser.add_argument_group("reading DATA (columns go by name, or by number from 1)")
+    add.add_argument("--columns", type=column_list, metavar="A,B", help="use only these")
+    add.add_argument("--drop", type=column_list, metavar="A,B", help="leave these out")
+    add.add_argument("--transpose", action="store_true", default=None, help="rows are variables")
+    add.add_argument("--weights", metavar="COLUMN|FILE", help="a weight for each row")
+    add.add_argument("--binarize", choices=["threshold", "sample"], help="for grey values")
+    add.add_argument("--header", action=argparse.BooleanOptionalAction, help="default: judged")
+    add.add_argument("--separator", type=lambda x: x.replace("\\t", "\t"), help="default: judged")
+    add.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="default: judged")
+    add.add_argument("--key", metavar="NAME", help="the array in a .npz or .mat file")
 
 
 def data_options(options: argparse.Namespace) -> dict[str, Any]:
-    names = ("binarize",)
-    return {name: value for name in names if (value := getattr(options, name)) is not None}
+    names = (
+        "columns",
+        "drop",
+        "transpose",
+        "weights",
+        "binarize",
+        "header",
+        "separator",
+        "decimal",
+        "key",
+    )
+    chosen = {name: value for name in names if (value := getattr(options, name)) is not None}
+    if options.weights and Path(options.weights).is_file():
+        chosen["weights"] = as_dataset(options.weights)
+    return chosen
 
 
 def open_data(options: argparse.Namespace) -> Dataset:

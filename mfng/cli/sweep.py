@@ -19,7 +19,7 @@ from mfng.cluster.pool import open_pool
 from mfng.cluster.sweep import Sweep, ranking
 from mfng.errors import UserError
 from mfng.storage.run_folder import RunFolder
-from mfng.storage.tables import write_csv
+from mfng.storage.tables import write_text
 
 log = logging.getLogger("mfng")
 
@@ -46,7 +46,7 @@ def sweep_command(options: argparse.Namespace) -> None:
                 sweep.run(pool, points)
         finally:
             rows = ranking(points)
-            write_csv(options.out / "results.csv", [rows[0], *(row.values() for row in rows)])
+            write_text(options.out / "results.csv", [rows[0], *(row.values() for row in rows)])
     table = [[key for key in rows[0] if key != "run"]]
     table += [[_cell(row[key]) for key in table[0]] for row in rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]

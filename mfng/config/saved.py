@@ -9,7 +9,7 @@ from mfng.config.build import Builder
 from mfng.config.parse import parse
 from mfng.datasets.arrays import read_npy
 from mfng.errors import UserError
-from mfng.model import Model
+from mfng.model import Arrays, Model
 from mfng.storage.archive import read_archive, strip_prefix
 from mfng.storage.export import from_plain_weights
 from mfng.storage.run_folder import RunFolder
@@ -27,17 +27,28 @@ def load(path: str | Path, trust: bool = False) -> Model:
         )
     else:
         raise UserError(f"There is no run folder or exported model {path}. Check the path.")
+    folder = path if path.is_dir() else path.parent
+    return model_from_archive(header, arrays, str(path), folder, trust)
+
+
+def model_from_archive(
+    header: dict[str, Any] | None,
+    arrays: Arrays,
+    source: str,
+    folder: Path = Path(),
+    trust: bool = False,
+) -> Model:
+    """A user's own class is looked for in ``folder``."""
     if header is None or "model" not in header:
-        model = from_plain_weights(arrays, str(path))
+        model = from_plain_weights(arrays, source)
     else:
-        arguments = strip_prefix(arrays, "arguments/")
-        builder = Builder(path if path.is_dir() else path.parent, arguments.__getitem__, trust)
-        model = builder.build(parse(header["model"].encode(), f"the model in {path}"))  # type: ignore[arg-type]
+        builder = Builder(folder, strip_prefix(arrays, "arguments/").__getitem__, trust)
+        model = builder.build(parse(header["model"].encode(), f"the model in {source}"))  # type: ignore[arg-type]
         values = strip_prefix(arrays, "model/")
         for name, fresh in model._get_arrays().items():
             if name not in values or values[name].shape != fresh.shape:
                 raise UserError(
-                    f"{path} holds no {name} of shape {fresh.shape}: {type(model).__name__} has "
+                    f"{source} holds no {name} of shape {fresh.shape}: {type(model).__name__} has "
                     "changed since it was saved. Use the class as it was."
                 )
         model._set_arrays(values)

@@ -2,13 +2,18 @@
 
 import gzip
 import math
+import re
+import zipfile
 import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.io
+import scipy.sparse
+from scipy.io.matlab import MatReadError
 
-from mfng.errors import UserError
+from mfng.errors import UserError, suggest
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
@@ -34,3 +39,52 @@ def read_npy(path: Path) -> Any:
         raise UserError(
             f"{path} is not a whole .npy array of numbers ({error}). Save it with numpy.save."
         ) from None
+
+
+def _choose(arrays: dict[str, Any], key: str | None, path: Path) -> Any:
+    numeric = {
+        name: x for name, x in arrays.items() if hasattr(x, "dtype") and x.dtype.kind in "biuf"
+    }
+    if key is not None:
+        if key not in numeric:
+            raise UserError(f"{path} holds no numeric array '{key}'. {suggest(key, numeric)}")
+        return numeric[key]
+    tables = [name for name, x in numeric.items() if sum(size > 1 for size in x.shape) > 1]
+    if len(tables or numeric) != 1:
+        listed = ", ".join(numeric) or "no array of numbers"
+        raise UserError(f"{path} holds {listed}. Name the data's array with key (--key).")
+    return numeric[next(iter(tables or numeric))]
+
+
+def read_npz(path: Path, key: str | None) -> Any:
+    try:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
+            if {"format", "shape", "data"} <= set(archive.files):
+                return scipy.sparse.load_npz(path)
+            if "mfng" in archive.files or "bias0" in archive.files:
+                raise UserError(f"{path} is a model, not data. Check the order of the arguments.")
+            wanted = [key] if key in archive.files else archive.files
+            return _choose({name: archive[name] for name in wanted}, key, path)
+    except UserError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError):
+        raise UserError(
+            f"{path} is not a whole .npz file of plain arrays. Save it with numpy.savez."
+        ) from None
+
+
+def read_mat(path: Path, key: str | None) -> Any:
+    try:
+        arrays = scipy.io.loadmat(path, spmatrix=False)
+    except (NotImplementedError, ValueError, OSError, IndexError, zlib.error, MatReadError):
+        raise UserError(
+            f"{path} is not a whole MATLAB file of version 7 or older. Save it with -v7."
+        ) from None
+    return _choose(arrays, key, path)
+
+
+def is_idx(path: Path) -> bool:
+    """The format has no extension of its own."""
+    with path.open("rb") as stream:
+        starts_like_one = stream.read(2) == b"\0\0"
+    return starts_like_one or bool(re.search(r"ubyte|[-.]idx\d?\b", path.name.lower()))

@@ -1,88 +1,176 @@
-"""What a table's columns hold, and how their values map to a model's units."""
+"""How a table's columns and their values map to a model's units."""
 
-from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from mfng.datasets.table import Table
+from mfng.datasets.survey import Survey, column_cells
+from mfng.datasets.table import Table, Value, spell
 from mfng.errors import UserError
+from mfng.model import Model
 
 Kind: TypeAlias = Literal["binary", "categorical", "real"]
 
-MAX_CATEGORIES = 100
-BINARY_PAIRS = [[0.0, 1.0], [-1.0, 1.0]]  # off and on, which mean the same in any file
+BINARY_PAIRS: list[list[Value]] = [[0.0, 1.0], [-1.0, 1.0]]  # these mean the same in any file
+_OPPOSITES = [("no", "yes"), ("false", "true")]
 
 
 @dataclass
 class Column:
-    """How one unit is written: the data's value for each of its states, unless it is real."""
+    """How one unit is written in the data.
+
+    `values` has the data's value for each state, and `spellings` their text where it is not
+    plain. A real unit is (value - `center`) / `scale`. In the training file, which had
+    `file_width` columns, this one was at `position`.
+    """
 
     kind: Kind
-    values: list[float] = field(default_factory=list)
+    values: list[Value] = field(default_factory=list)
+    spellings: list[str] = field(default_factory=list)
+    name: str | None = None
+    position: int = 0
+    file_width: int = 0
+    center: float = 0.0
+    scale: float = 1.0
+
+    @property
+    def has_words(self) -> bool:
+        return any(isinstance(value, str) for value in self.values)
 
 
-@dataclass
-class Survey:
-    """One column's distinct values, or None if they are many, and whether it has empty cells."""
-
-    values: set[float] | None = field(default_factory=set)
-    has_gaps: bool = False
-
-
-def survey(table: Table) -> list[Survey]:
-    """Go through the table once, a chunk at a time."""
-    found = [Survey() for _ in range(table.cells.shape[1])]
-    for chunk in table.chunks():
-        block = table.take(chunk)
-        block = block.view(np.uint8) if block.dtype == bool else block
-        _refuse(table, chunk, np.isinf(block), "is infinite")
-        if table.binarize:
-            _refuse(table, chunk, (block < 0) | (block > table.white), "is outside the grey scale")
-            block = np.sign(block)  # 0 or 1, like the binarized cells
-        low, high, empty = np.fmin.reduce(block), np.fmax.reduce(block), np.isnan(block)
-        two_valued, gaps = ((block == low) | (block == high) | empty).all(axis=0), empty.any(axis=0)
-        for column, seen in enumerate(found):
-            seen.has_gaps |= bool(gaps[column])
-            if seen.values is not None:
-                cells = np.unique(
-                    [low[column], high[column]] if two_valued[column] else block[:, column]
-                )
-                seen.values.update(
-                    cells[~np.isnan(cells)][: MAX_CATEGORIES + 1].astype(float).tolist()
-                )
-                seen.values = seen.values if len(seen.values) <= MAX_CATEGORIES else None
-    return found
-
-
-def _refuse(table: Table, chunk: slice, wrong: np.ndarray, reason: str) -> None:
-    if wrong.any():
-        row, column = np.argwhere(wrong)[0]
-        raise UserError(f"{table.name_cell(chunk.start + row, column)} {reason}. Correct it.")
-
-
-def binary_pair(surveys: list[Survey], columns: list[Column]) -> list[float]:
-    """One coding for a whole table, so that a 0 among spins is not taken for "off"."""
-    pairs = zip(surveys, columns, strict=True)
-    return BINARY_PAIRS[
-        any(
-            x.kind == "binary" and seen.values is not None and -1 in seen.values
-            for seen, x in pairs
-        )
+def model_columns(model: Model) -> list[Column]:
+    """Until a model has met data: 0/1, category numbers from 0, and real values."""
+    columns: list[Any] = model._columns or [
+        {"kind": layer.units._kind, "values": [float(value) for value in range(count)]}
+        for layer in model._visible
+        for count in layer.units._levels(layer.size) or [0] * layer.size
+    ]
+    return [
+        replace(Column("real", position=index, file_width=len(columns)), **column)
+        for index, column in enumerate(columns)
     ]
 
 
-def learn_columns(surveys: list[Survey], plain: list[Column]) -> list[Column]:
-    """The training data's coding. Categories count from 0, or from 1 if no column holds a 0."""
-    pair, learned = binary_pair(surveys, plain), []
-    pairs = list(zip(surveys, plain, strict=True))
-    has_zero = any(x.kind == "categorical" and 0 in (seen.values or ()) for seen, x in pairs)
-    for seen, column in pairs:
-        values = pair if column.kind == "binary" else column.values
-        if column.kind == "categorical" and seen.values:
-            from_one = [value + 1 for value in values]
-            options = [values, from_one] if has_zero else [from_one, values]
-            options.append(sorted(seen.values) if len(seen.values) == len(values) else values)
-            values = next((option for option in options if seen.values <= set(option)), values)
-        learned.append(Column(column.kind, values))
+def file_order(columns: list[Column]) -> np.ndarray:
+    """The units, in the order of their columns in the training file."""
+    return np.argsort([column.position for column in columns])
+
+
+def column_labels(columns: list[Column]) -> list[str]:
+    return [column.name or str(column.position + 1) for column in columns]
+
+
+def match_columns(table: Table, columns: list[Column], is_learned: bool) -> Table:
+    """The table with one column in use for each unit: by name if both sides have names."""
+    names, positions = [x.name for x in columns], [x.position for x in columns]
+    in_use = table.columns.tolist()
+    if table.names and any(names):
+        unnamed = [i for i, name in enumerate(table.names) if not name]
+        absent = [
+            x.name or f"(unnamed, number {x.position + 1})"
+            for x in columns
+            if not (table.has_column(x.name) if x.name else x.position in unnamed)
+        ]
+        if absent:
+            raise UserError(
+                f"{table.source} lacks the model's column '{absent[0]}'"
+                + (f" and {len(absent) - 1} more" if absent[1:] else "")
+                + ". Add it, with empty cells if it is unknown, or correct the header."
+            )
+        chosen = [table.find_column(x.name) if x.name else x.position for x in columns]
+    elif (
+        is_learned
+        and table.cells.shape[1] == columns[0].file_width
+        and set(positions) <= set(in_use)
+    ):
+        chosen = positions
+    else:
+        # A separator at the end of every row makes an empty last column.
+        while len(in_use) > len(columns) and np.isnan(column_cells(table, len(in_use) - 1)).all():
+            in_use.pop()
+        if len(in_use) != len(columns):
+            remedy = "Transpose it" if len(table) == len(columns) else "Change one to fit"
+            raise UserError(
+                f"{table.source} has {len(in_use)} columns, but the model has {len(columns)} "
+                f"visible units. {remedy}, or choose columns with columns or drop."
+            )
+        chosen = np.array(in_use)[np.argsort(file_order(columns))].tolist()
+    if unused := sorted(set(in_use) - set(chosen)):
+        more = f" and {len(unused) - 1} more" if unused[1:] else ""
+        table.note(f"the model does not use {table.name_column(unused[0])}{more}")
+    return table.with_columns(chosen)
+
+
+def in_order(values: set[Value]) -> list[Value]:
+    return sorted(values, key=lambda value: (isinstance(value, str), value))
+
+
+def _binary_values(seen: set[Value], usual: list[Value]) -> list[Value]:
+    for pair in [usual, *BINARY_PAIRS]:
+        if seen <= set(pair):
+            return pair
+    # With more values than two, the usual pair is what the refusal will name.
+    return (in_order(seen) * 2)[:2] if len(seen) <= 2 else usual
+
+
+def _categories(seen: set[Value], from_zero: list[Value], has_zero: bool) -> list[Value]:
+    """Numbers count from 0, or from 1 if no column holds a 0."""
+    count = len(from_zero)
+    from_one: list[Value] = [float(value + 1) for value in range(count)]
+    for option in [from_zero, from_one] if has_zero else [from_one, from_zero]:
+        if seen <= set(option):
+            return option
+    if len(seen) == count or any(isinstance(value, str) for value in seen):
+        return (in_order(seen) * count)[:count]  # spare states stand for values again
+    return from_zero
+
+
+def respell(values: list[Value], known: dict[float, str]) -> list[str]:
+    """The text for each value, or nothing if all are plain."""
+    for text in known.values():  # a constant column shows only one of its two words
+        for pair in _OPPOSITES:
+            if text.lower() in pair:
+                case = str.upper if text.isupper() else str.title if text.istitle() else str.lower
+                known = {float(state): case(word) for state, word in enumerate(pair)} | known
+    spellings = [known.get(x, spell(x)) if isinstance(x, float) else x for x in values]
+    return [] if spellings == list(map(spell, values)) else spellings
+
+
+def learn_columns(table: Table, surveys: list[Survey], plain: list[Column]) -> list[Column]:
+    """The training data's coding."""
+
+    def any_holds(kind: Kind, value: float) -> bool:
+        pairs = zip(surveys, plain, strict=True)
+        return any(x.kind == kind and value in (seen.values or ()) for seen, x in pairs)
+
+    usual, has_zero, learned = (
+        BINARY_PAIRS[any_holds("binary", -1)],
+        any_holds("categorical", 0),
+        [],
+    )
+    for index, (seen, column) in enumerate(zip(surveys, plain, strict=True)):
+        position, values = int(table.columns[index]), column.values
+        if column.kind == "binary" and seen.values is not None:
+            values = _binary_values(seen.values, usual)
+        elif column.kind == "categorical" and seen.values:
+            values = _categories(seen.values, values, has_zero)
+        column = Column(
+            column.kind,
+            values,
+            respell(values, table.spellings.get(position, {})),
+            table.names[position] or None if table.names else None,
+            position,
+            table.cells.shape[1],
+        )
+        if column.name:
+            table.find_column(column.name)  # refuses a name that is there twice
+        learned.append(column)
+    recoded = [x for x in learned if x.kind == "binary" and x.values not in BINARY_PAIRS]
+    if numeric := [x for x in recoded if isinstance(x.values[0], float) and len(set(x.values)) > 1]:
+        table.note(
+            f"in {table.name_column(numeric[0].position)}, {spell(numeric[0].values[0])} is off "
+            f"and {spell(numeric[0].values[1])} is on"
+            + (f"; likewise in {len(numeric) - 1} more" if numeric[1:] else "")
+        )
     return learned

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from mfng.component import Count, Natural, Real
+from mfng.datasets.features import features
 from mfng.datasets.rows import Rows
 from mfng.datasets.table import Dataset, Table
 from mfng.errors import SettingError
 from mfng.model import Model
 from mfng.models.boltzmann import BoltzmannMachine
-from mfng.sampling.bounds import MeanFieldBound
 from mfng.sampling.draw import draw_states
 from mfng.units import Bernoulli, Spin
 
@@ -54,7 +54,5 @@ class Features(Dataset):
         self._width = top.size
 
     def _read(self) -> Table:
-        rows = Rows(self.dataset._table, self.model)
-        infer, top = MeanFieldBound(self.model, True, rows.missing), self.model.layers[-1].name
-        means = np.concatenate([infer(batch)[0][top] for batch in rows.batches(1000)])
+        means = features(self.model, Rows(self.dataset._table, self.model), self.model.layers[-1])
         return Table(means, "The features", binarize="sample")

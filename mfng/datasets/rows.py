@@ -1,28 +1,37 @@
 """A table read as states of a model's visible layers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mfng.datasets.columns import Column, binary_pair, learn_columns, survey
-from mfng.datasets.table import Table
+from mfng.datasets.columns import BINARY_PAIRS, Column, learn_columns, match_columns, model_columns
+from mfng.datasets.survey import Survey, point_at, survey
+from mfng.datasets.table import Table, Value, spell
+from mfng.datasets.text.cells import truth
 from mfng.errors import UserError
 from mfng.model import Arrays, Model
 
 _MOMENT_CELLS = 50_000_000  # enough for a starting point; more only slows the start
+_REMEDY = "Correct it, leave it empty, or train on data that has it."
 
 
-def model_columns(model: Model) -> list[Column]:
-    """Until a model has met data: 0/1, category numbers from 0, and real values."""
-    if model._columns is not None:
-        return [Column(**column) for column in model._columns]
-    return [
-        Column(layer.units._kind, [float(value) for value in range(count)])
-        for layer in model._visible
-        for count in layer.units._levels(layer.size) or [0] * layer.size
-    ]
+def state_of(value: Value, values: list[Value]) -> int | None:
+    """The state with this value, or else with the same word in another letter case."""
+    if value in values:
+        return values.index(value)
+
+    def loosely(each: Value) -> Value:
+        each = truth(each)
+        return each.casefold() if isinstance(each, str) else each
+
+    alike = {values.index(other) for other in values if loosely(other) == loosely(value)}
+    return alike.pop() if len(alike) == 1 else None
+
+
+def list_values(column: Column) -> list[str]:
+    return list(dict.fromkeys(column.spellings or map(spell, column.values)))
 
 
 class Rows:
@@ -32,47 +41,67 @@ class Rows:
     """
 
     def __init__(self, table: Table, model: Model, learn: bool = False) -> None:
-        self.table, self.layers, self.dtype = table, model._visible, model.dtype
-        self.columns, width = model_columns(model), table.cells.shape[1]
-        if width != len(self.columns):
-            remedy = "Transpose it" if len(table) == len(self.columns) else "Change one to fit"
-            raise UserError(
-                f"{table.source} has {width} columns, but the model has {len(self.columns)} "
-                f"visible units. {remedy}."
-            )
+        self.layers, self.dtype, self.columns = model._visible, model.dtype, model_columns(model)
+        self.table = table = match_columns(table, self.columns, model._columns is not None)
         surveys = survey(table)
-        if learn and model._columns is None:
-            self.columns = learn_columns(surveys, self.columns)
+        learn = learn and model._columns is None
+        if learn:
+            self.columns = learn_columns(table, surveys, self.columns)
         self.missing = any(seen.has_gaps for seen in surveys)
-        pair = binary_pair(surveys, self.columns)
-        self._binary = np.array([column.kind == "binary" for column in self.columns])
-        self._is_signed = pair[0] == -1
-        self._recoded = {}
-        for index, (seen, column) in enumerate(zip(surveys, self.columns, strict=True)):
-            allowed = pair if column.kind == "binary" else column.values
-            if column.kind != "real" and (seen.values is None or not seen.values <= set(allowed)):
-                self._refuse(index, allowed)
-            if column.kind == "categorical" and allowed != list(range(len(allowed))):
-                self._recoded[index] = allowed
+        self._signed = np.zeros(len(self.columns), bool)
+        self._recoded: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self.codings = self._codings(surveys)
+        for index, values in enumerate(self.codings):
+            self._check(index, surveys[index], values)
+        self._real = [i for i, column in enumerate(self.columns) if column.kind == "real"]
+        self._center, self._scale = np.array([(x.center, x.scale) for x in self.columns]).T
+        if learn and table.standardize and self._real:
+            mean, variance = self._moments(lambda part: {"": self.codes(part, dtype="float64")})[""]
+            for index in self._real:
+                column = self.columns[index]
+                column.center = self._center[index] = float(mean[index])
+                column.scale = self._scale[index] = float(variance[index] ** 0.5 or 1)
 
     def __len__(self) -> int:
         return len(self.table)
 
-    def _refuse(self, column: int, allowed: list[float]) -> None:
-        listed = [f"{value:g}" for value in allowed]
-        reason = f"is none of the categories {', '.join(listed)}. Correct it, or allow more."
-        if self._binary[column]:
-            reason = (
-                f"is neither {' nor '.join(listed)}. For grey values, set binarize to threshold "
-                "or sample; for measurements or categories, use other units."
-            )
-        for chunk in self.table.chunks():
-            cells = self.table.take(chunk)[:, column].astype(float)
-            for row in np.flatnonzero(~np.isin(cells, allowed) & ~np.isnan(cells))[:1]:
-                where = self.table.name_cell(chunk.start + row, column)
-                raise UserError(f"{where}: '{cells[row]:g}' {reason}")
+    def _codings(self, surveys: list[Survey]) -> list[list[Value]]:
+        """Each column's values here. A whole table may be in 0/1 for -1/1, or the reverse, but
+        not single columns: a 0 among spins is not to be taken for "off"."""
+        usual = [i for i, column in enumerate(self.columns) if column.values in BINARY_PAIRS]
+        usual = [i for i in usual if self.columns[i].kind == "binary"]
+        codings = [column.values for column in self.columns]
+        if not all((surveys[i].values or set()) <= set(codings[i]) for i in usual):
+            pair = BINARY_PAIRS[any(-1 in (surveys[i].values or ()) for i in usual)]
+            for index in usual:
+                codings[index] = pair
+        return codings
 
-    def codes(self, which: Any, seed: Any = 0) -> np.ndarray:
+    def _check(self, index: int, seen: Survey, values: list[Value]) -> None:
+        column, words = self.columns[index], self.table.words.get(self.table.columns[index])
+        if column.kind == "real":
+            if any(isinstance(word, str) for word in words or ()):
+                where = point_at(self.table, index, lambda value: isinstance(value, str))
+                raise UserError(f"{where} is not a number. Correct it, or leave it empty.")
+            return
+        if seen.values is None or any(state_of(x, values) is None for x in seen.values):
+            where = point_at(self.table, index, lambda value: state_of(value, values) is None)
+            listed = list_values(column) if values == column.values else list(map(spell, values))
+            if column.kind == "binary" and len(listed) == 2:
+                grey = "For grey values, set binarize to threshold or sample; for measurements"
+                raise UserError(
+                    f"{where} is neither {' nor '.join(listed)}. "
+                    + (f"{grey} or categories, use other units." if not words else _REMEDY)
+                )
+            raise UserError(f"{where} is none of the categories {', '.join(listed)}. {_REMEDY}")
+        if not words and values == BINARY_PAIRS[1]:
+            self._signed[index] = True
+        elif words or values != list(range(len(values))):
+            stored = {words.index(x) if words else x: state_of(x, values) for x in seen.values}
+            keys = sorted(stored)
+            self._recoded[index] = np.array(keys), np.array([*map(stored.get, keys), np.nan])
+
+    def codes(self, which: Any, seed: Any = 0, dtype: str | None = None) -> np.ndarray:
         """One column a unit: the number of its state, or its real value; NaN if it is missing."""
         table = self.table
         cells = table.take(which)
@@ -81,12 +110,13 @@ class Rows:
         elif table.binarize == "sample":
             noise = np.random.default_rng(seed).random(cells.shape, np.float32)
             cells = np.heaviside(cells - noise * table.white, 0)
-        codes = cells.astype(self.dtype)
-        if self._is_signed:
-            codes[(codes == -1) & self._binary] = 0
-        for index, values in self._recoded.items():
-            states = np.searchsorted(values, cells[:, index])
-            codes[:, index] = np.where(np.isnan(codes[:, index]), np.nan, states)
+        codes = cells.astype(dtype or self.dtype)
+        if self._signed.any():
+            codes[(codes == -1) & self._signed] = 0
+        for index, (stored, states) in self._recoded.items():
+            codes[:, index] = states[np.searchsorted(stored, cells[:, index])]  # NaN sorts last
+        if real := self._real:
+            codes[:, real] = (cells[:, real] - self._center[real]) / self._scale[real]
         return codes
 
     def states(self, which: Any, seed: Any = 0) -> Arrays:
@@ -98,20 +128,41 @@ class Rows:
         for start in range(0, len(self), size):
             yield self.states(slice(start, start + size), seed=start)
 
+    def mean(self, per_row: np.ndarray) -> float:
+        return float(np.average(per_row, weights=self.table.row_weights))
+
+    def log_jacobians(self) -> np.ndarray | float:
+        """What turns each row's density in standard units into one in the data's own."""
+        if (self._scale == 1).all():
+            return 0.0
+        parts = (~np.isnan(self.table.take(chunk)) for chunk in self.table.chunks())
+        return -np.concatenate([observed @ np.log(self._scale) for observed in parts])
+
     @cached_property
     def moments(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Mean and variance of each visible layer's state, over its observed cells."""
+        return self._moments(self.states)
+
+    def _moments(self, read: Callable[[Any], Arrays]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         which = self.table.spread(max(1000, _MOMENT_CELLS // len(self.columns)))
-        sums = {layer.name: np.zeros((3, layer.width)) for layer in self.layers}
+        weights, sums, origins = self.table.row_weights, dict[str, Any](), dict[str, Any]()
         for part in np.array_split(which, len(which) // 2000 + 1):
-            for name, states in self.states(part).items():
+            share = np.ones(len(part)) if weights is None else weights[part]
+            for name, states in read(part).items():
                 observed = ~np.isnan(states)
-                known = np.where(observed, states, 0).astype(float)
-                sums[name] += [observed.sum(axis=0), known.sum(axis=0), (known**2).sum(axis=0)]
+                # From a value of each column, or a large mean would round its variance away.
+                origin = origins.setdefault(
+                    name, np.nan_to_num(np.fmax.reduce(states)).astype(float)
+                )
+                known = np.where(observed, states - origin, 0)
+                sums[name] = sums.get(name, 0) + share @ np.array([observed, known, known**2])
         moments = {}
         for name, (count, total, squares) in sums.items():
             mean = np.divide(total, count, out=np.full_like(total, 0.5), where=count > 0)
             second = np.divide(squares, count, out=np.full_like(total, 0.5), where=count > 0)
             variance = second - mean**2
-            moments[name] = mean, np.where(variance > 1e-12 * second, variance, 0)  # not rounding
+            moments[name] = (
+                origins[name] + mean,
+                np.where(variance > 1e-12 * second, variance, 0),
+            )  # not rounding
         return moments

@@ -1,24 +1,59 @@
 """Datasets from the user's own arrays and files."""
 
+import json
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+import pandas as pd
+import pydantic
+import scipy.sparse
 
 from mfng.component import Natural
-from mfng.datasets.arrays import read_idx, read_npy
+from mfng.datasets.arrays import is_idx, read_idx, read_mat, read_npy, read_npz
 from mfng.datasets.mnist import MNIST
 from mfng.datasets.table import Binarize, Dataset, Table, select_rows
-from mfng.errors import SettingError
+from mfng.datasets.text.cells import from_frame
+from mfng.datasets.text.reader import read_text
+from mfng.errors import SettingError, UserError
+
+ColumnKey = pydantic.StrictStr | Annotated[pydantic.StrictInt, pydantic.Field(ge=1)]
+
+_NOT_TABLES = (".yaml", ".yml", ".json", ".jsonl", ".html", ".xml", ".py", ".pdf", ".xlsx", ".xls")
 
 
-def _from_array(cells: Any, source: str) -> Table:
-    return Table(
-        cells.reshape(len(cells), -1) if cells.ndim not in (0, 2) and len(cells) else cells, source
-    )
+def _from_array(cells: Any, source: str, transpose: bool) -> Table:
+    if scipy.sparse.issparse(cells):
+        return Table(scipy.sparse.csr_array(cells.T if transpose else cells), source)
+    if not isinstance(cells, pd.DataFrame):
+        is_masked = np.ma.isMaskedArray(cells)
+        cells = cells.astype(float).filled(np.nan) if is_masked else np.asanyarray(cells)
+        if cells.ndim not in (0, 2) and len(cells):
+            cells = cells.reshape(len(cells), -1)
+        if cells.dtype.kind not in "OU" or cells.ndim != 2:
+            return Table(cells.T if transpose else cells, source)
+    return from_frame(pd.DataFrame(cells.T if transpose else cells), source)
+
+
+def _checked_weights(table: Table, weights: Table) -> np.ndarray:
+    if len(weights.columns) != 1 or len(weights) != len(table):
+        raise UserError(
+            f"{weights.source} should be one column of {len(table)} weights, one for each row."
+        )
+    values = weights.take(slice(None))[:, 0].astype(float)
+    words = weights.words.get(weights.columns[0], [])
+    wrong = np.isin(values, [i for i, word in enumerate(words) if isinstance(word, str)])
+    for row in np.flatnonzero(wrong | ~((values >= 0) & np.isfinite(values)))[:1]:
+        raise UserError(f"{weights.name_cell(row, 0)}: a weight must be a number, 0 or more.")
+    if not values.any():
+        raise UserError(f"{weights.source}: every weight is 0. Check that it is the right column.")
+    spread = np.zeros(table.cells.shape[0])
+    spread[table.rows] = values
+    return spread
 
 
 @dataclass(kw_only=True, eq=False)
@@ -26,30 +61,65 @@ class _Selection(Dataset):
     start: Natural = 0
     stop: Natural | None = None
     binarize: Binarize = None
+    columns: Sequence[ColumnKey] | None = None
+    drop: Sequence[ColumnKey] = ()
+    transpose: bool = False
+    weights: Any = None
+    standardize: bool = False
+
+    def _weigh(self, table: Table) -> Table:
+        if isinstance(self.weights, str | int):
+            column = table.find_column(self.weights)
+            weights = table.with_columns([column])
+            table = table.with_columns(table.columns[table.columns != column])
+        elif isinstance(self.weights, Dataset):
+            weights = self.weights._table
+        else:
+            weights = _from_array(self.weights, "'weights'", False)
+        return replace(table, weights=_checked_weights(table, weights))
 
     def _select(self, table: Table) -> Table:
-        table = select_rows(table, self.start, self.stop)
+        chosen = table.columns if self.columns is None else map(table.find_column, self.columns)
+        dropped = set(map(table.find_column, self.drop))
+        table = table.with_columns([x for x in dict.fromkeys(chosen) if x not in dropped])
+        if self.weights is not None:
+            table = self._weigh(table)
+        table = replace(select_rows(table, self.start, self.stop), standardize=self.standardize)
         if self.binarize:
+            for column in table.words.keys() & set(table.columns):
+                raise UserError(
+                    f"{table.source}: {table.name_column(column)} holds text, which cannot be "
+                    "binarized. Drop it."
+                )
             brightest = max(np.nanmax(table.take(chunk)) for chunk in table.chunks())
             table = replace(table, binarize=self.binarize, white=255 if brightest > 1 else 1)
+            if 1 < brightest < 128:
+                raise UserError(
+                    f"{table.source}: grey values are to run to 1 or to 255, and its largest is "
+                    f"{brightest:g}. Divide them by that."
+                )
         return table
 
 
 @dataclass(eq=False)
 class Array(_Selection):
-    """Rows that are already in memory."""
+    """Rows in memory: an array, a SciPy sparse matrix or a pandas DataFrame."""
 
     data: Any
 
     def _read(self) -> Table:
-        return self._select(_from_array(np.asanyarray(self.data), "The array"))
+        return self._select(_from_array(self.data, "The array", self.transpose))
 
 
 @dataclass(eq=False)
 class File(_Selection):
-    """Rows from a .npy or IDX file."""
+    """Rows from delimited text, or from a .npy, .npz, .mat or IDX file."""
 
     path: Path
+    header: bool | None = None
+    separator: Annotated[str, pydantic.Field(min_length=1, max_length=1)] | None = None
+    decimal: Literal[".", ","] | None = None
+    key: str | None = None
 
     def __post_init__(self) -> None:
         if not self.path.is_file():
@@ -57,14 +127,31 @@ class File(_Selection):
 
     @cached_property
     def _checksum(self) -> int:
-        checksum = 0
-        for chunk in self._table.chunks():
-            checksum = zlib.crc32(self._table.take(chunk).tobytes(), checksum)
-        return checksum
+        table, checksum = self._table, 0
+        for chunk in table.chunks():
+            checksum = zlib.crc32(table.take(chunk).tobytes(), checksum)
+        if table.words:
+            words = [table.words.get(column) for column in table.columns]
+            checksum = zlib.crc32(json.dumps(words).encode(), checksum)
+        return checksum if table.weights is None else zlib.crc32(table.weights.tobytes(), checksum)
 
     def _read(self) -> Table:
-        reader = read_npy if self.path.suffix.lower() == ".npy" else read_idx
-        return self._select(_from_array(reader(self.path), str(self.path)))
+        path, suffix = self.path, self.path.suffix.lower()
+        if suffix in _NOT_TABLES:
+            raise UserError(
+                f"{path} is not a kind of data that mfng reads. Save it as CSV, .npy, .npz or .mat."
+            )
+        if suffix == ".npy":
+            cells = read_npy(path)
+        elif suffix in (".npz", ".mat"):
+            cells = (read_npz if suffix == ".npz" else read_mat)(path, self.key)
+        elif is_idx(path):
+            cells = read_idx(path)
+        else:
+            return self._select(
+                read_text(path, self.header, self.separator, self.decimal, self.transpose)
+            )
+        return self._select(_from_array(cells, str(path), self.transpose))
 
 
 def as_dataset(data: Any, **options: Any) -> Dataset:

@@ -1,34 +1,57 @@
 """A table of numbers, as read from a source and before a model interprets it."""
 
 import abc
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+import logging
+import mmap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
+import scipy.sparse
 
 from mfng.component import Component
-from mfng.errors import UserError
+from mfng.errors import UserError, suggest
+
+if TYPE_CHECKING:
+    from mfng.datasets.text.reader import TextFile
+
+log = logging.getLogger("mfng")
 
 Binarize: TypeAlias = Literal["threshold", "sample"] | None
+Value: TypeAlias = float | str
 
 CHUNK_CELLS = 4_000_000
+_KEPT_MAPPED = 256e6  # bytes of a memory map that may stay in the process
+
+
+def spell(value: Value) -> str:
+    return value if isinstance(value, str) else f"{value:.12g}"
 
 
 @dataclass
 class Table:
-    """`cells` is an array or a memory map, with NaN for a missing cell.
+    """`cells` is an array, a memory map or a CSR matrix, with NaN for a missing cell.
 
-    `rows` are the indices in use, and `labels` is indexed like `cells`.
+    `rows` and `columns` are the indices in use. Everything else is indexed like `cells`.
     """
 
     cells: Any
     source: str
     rows: np.ndarray = None  # type: ignore[assignment]
+    columns: np.ndarray = None  # type: ignore[assignment]
     labels: np.ndarray | None = None
+    weights: np.ndarray | None = None
+    names: list[str] | None = None
+    words: dict[int, list[Value]] = field(default_factory=dict)  # what such cells' numbers mean
+    spellings: dict[int, dict[float, str]] = field(default_factory=dict)  # such as "yes" for 1
+    lines: np.ndarray | None = None
+    text: "TextFile | None" = None
     binarize: Binarize = None
     white: float = 1.0  # the grey value that is binarized to a certain 1
+    standardize: bool = False
+    notes: set[str] = field(default_factory=set)
 
     def __post_init__(self) -> None:
         shape = self.cells.shape
@@ -38,8 +61,13 @@ class Table:
             raise UserError(f"{self.source} has shape {shape}. It needs rows and columns.")
         if self.rows is None:
             self.rows = np.arange(shape[0])
-        if not len(self.rows):
-            raise UserError(f"{self.source} has no rows.")
+        if self.columns is None:
+            self.columns = np.arange(shape[1])
+        if not len(self.rows) or not len(self.columns):
+            raise UserError(
+                f"{self.source} has no {'columns' if len(self.rows) else 'rows'} to use."
+            )
+        self._uses_all_columns = np.array_equal(self.columns, np.arange(shape[1]))
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -47,20 +75,77 @@ class Table:
     def subset(self, which: Any) -> "Table":
         return replace(self, rows=self.rows[which])
 
+    def with_columns(self, columns: Sequence[int] | np.ndarray) -> "Table":
+        return replace(self, columns=np.array(columns, int))
+
     def spread(self, count: int, seed: int = 0) -> np.ndarray:
         """At most ``count`` of the rows in use, the same ones each time."""
         return np.sort(np.random.default_rng(seed).permutation(len(self))[:count])
 
+    @property
+    def row_weights(self) -> np.ndarray | None:
+        return None if self.weights is None else self.weights[self.rows]
+
     def take(self, which: Any) -> np.ndarray:
-        return np.asarray(self.cells[self.rows[which]])
+        block = self.cells[self.rows[which]]
+        block = block.toarray() if scipy.sparse.issparse(block) else np.asarray(block)
+        # Pages that were read would count as our memory. Only a read-only map can drop them.
+        mapping = self.cells._mmap if getattr(self.cells, "mode", None) == "r" else None
+        if mapping is not None and len(mapping) > _KEPT_MAPPED and hasattr(mapping, "madvise"):
+            mapping.madvise(mmap.MADV_DONTNEED)
+        block = block if self._uses_all_columns else block[:, self.columns]
+        return block.astype(np.float32) if block.dtype == np.float16 else block
 
     def chunks(self) -> Iterator[slice]:
         step = max(1, CHUNK_CELLS // self.cells.shape[1])
         return (slice(start, start + step) for start in range(0, len(self), step))
 
+    def find_column(self, key: str | int) -> int:
+        """By name, in any letter case if that is clear, or by number from 1."""
+        names, width = self.names or [], self.cells.shape[1]
+        if isinstance(key, str):
+            found = self._by_name.get(key.strip()) or self._by_name.get((key.strip().casefold(),))
+            if found and len(found) > 1:
+                raise UserError(f"{self.source} has several columns named '{key}'. Rename them.")
+            if found:
+                return found[0]
+        if not str(key).strip().isdecimal():
+            remedy = (
+                suggest(key, filter(None, names)) if names else "It has no header: use numbers."
+            )
+            raise UserError(f"{self.source} has no column '{key}'. {remedy}")
+        if not 1 <= int(key) <= width:
+            raise UserError(f"{self.source} has no column {key}. They count from 1 to {width}.")
+        return int(key) - 1
+
+    @cached_property
+    def _by_name(self) -> dict[Any, list[int]]:
+        found: dict[Any, list[int]] = {}
+        for column, name in enumerate(self.names or []):
+            for key in (name, (name.casefold(),)):
+                found.setdefault(key, []).append(column)
+        return found
+
+    def has_column(self, name: str) -> bool:
+        return (name.casefold(),) in self._by_name
+
+    def name_column(self, column: int) -> str:
+        name = self.names[column] if self.names else ""
+        return f"column '{name}'" if name else f"column {column + 1}"
+
     def name_cell(self, row: int, column: int) -> str:
-        """For messages, counted from 1. ``row`` counts the rows in use."""
-        return f"{self.source}, row {self.rows[row] + 1}, column {column + 1}"
+        """For messages, counted from 1. Both arguments count what is in use."""
+        row = self.rows[row]
+        line = (
+            "" if self.lines is None or self.lines[row] == row + 1 else f" (line {self.lines[row]})"
+        )
+        return f"{self.source}, row {row + 1}{line}, {self.name_column(self.columns[column])}"
+
+    def note(self, text: str) -> None:
+        """Tell the user, once, of a choice made in reading."""
+        if text not in self.notes:
+            self.notes.add(text)
+            log.warning("%s: %s.", self.source, text)
 
 
 class Dataset(Component):

@@ -70,14 +70,16 @@ class Evaluator:
             choice == "auto" and (enumeration.count == 1 or work <= AFFORDABLE_UNITS)
         )
 
-    def partition(self, rows: Rows | None) -> Partition:
+    def partition(self, rows: Rows | Arrays | None) -> Partition:
+        """AIS fits its base to the rows or visible states, and starts its reverse from them."""
         settings, enumeration = self.settings, self._enumeration()
         if self._is_exact(settings.method, enumeration, 1, "method"):
             return Partition(float(enumeration()[0]))
         if rows is None:
             states = draw_states(self.fast, settings.chains, seed=settings.seed)
         else:
-            states, _ = self._mean_field(rows.missing)(rows.states(rows.table.spread(_BASE_ROWS)))
+            data = rows.states(rows.table.spread(_BASE_ROWS)) if isinstance(rows, Rows) else rows
+            states, _ = self._mean_field(any(np.isnan(x).any() for x in data.values()))(data)
         base = fit_base(self.fast, {n: (x.mean(axis=0), x.var(axis=0)) for n, x in states.items()})
         generator = np.random.default_rng(settings.seed)
         chosen = np.resize(generator.permutation(len(next(iter(states.values())))), settings.chains)
@@ -127,8 +129,8 @@ class Evaluator:
         partition = partition or self.partition(rows)
         doubts = partition.doubts
         if rows is not None:
-            per_row = per_row - partition.log_z
-            mean = float(per_row.mean())
+            per_row = per_row + rows.log_jacobians() - partition.log_z
+            mean = rows.mean(per_row)
             if not math.isfinite(mean) and not doubts:
                 doubts = ("the likelihood is not finite",)
         return Evaluation(

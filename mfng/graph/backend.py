@@ -3,6 +3,7 @@
 import contextlib
 import contextvars
 import functools
+import importlib.util
 import os
 import typing
 from collections.abc import Iterator
@@ -19,7 +20,7 @@ from threadpoolctl import ThreadpoolController
 from mfng.errors import UserError, suggest
 from mfng.graph.rewrite import CONTIGUOUS_ROWS, PAIRWISE_ARITHMETIC
 
-Backend = Literal["numba", "c", "python"]
+Backend = Literal["numba", "c", "jax", "python"]
 BACKENDS = typing.get_args(Backend)
 
 _chosen: contextvars.ContextVar[str | None] = contextvars.ContextVar("backend", default=None)
@@ -30,6 +31,13 @@ def current_backend() -> str:
     if name not in BACKENDS:
         raise UserError(f"There is no back end '{name}'. {suggest(name, BACKENDS)}")
     return name
+
+
+def device_runner() -> Any:
+    """The module that runs graphs under JAX."""
+    if importlib.util.find_spec("jax") is None:
+        raise UserError("The jax back end needs JAX: pip install 'mfng[jax]'")
+    return importlib.import_module("mfng.graph.device.runner")
 
 
 @contextlib.contextmanager
@@ -92,4 +100,7 @@ def kernel_threads() -> Iterator[None]:
 
 
 def describe_backend() -> dict[str, Any]:
-    return {"backend": current_backend(), "device": "cpu", "threads": thread_count()}
+    backend = current_backend()
+    if backend == "jax":  # which chooses its own threads
+        return {"backend": backend, "device": device_runner().describe_device()}
+    return {"backend": backend, "device": "cpu", "threads": thread_count()}

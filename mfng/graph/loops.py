@@ -10,11 +10,11 @@ from pytensor.graph.traversal import toposort
 from pytensor.scan.utils import until
 
 from mfng.graph.backend import scan_mode
+from mfng.graph.device.rewrite import LOOP_PREFIX
 from mfng.graph.rewrite import substitute
 from mfng.graph.tree import Tensor
 
 Carry = dict[Any, Tensor]
-LOOP_PREFIX = "mfng_"
 
 
 def _invariants(outputs: list[Tensor], carried: list[Tensor]) -> list[Tensor]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from mfng.datasets.rows import model_columns
+from mfng.datasets.columns import model_columns
 from mfng.derived import derive
 from mfng.graph.backend import use_backend
 from mfng.graph.function import Function

@@ -25,6 +25,25 @@ def gibbs(
     return state | loop(sweep, {name: state[name] for name in order}, steps, "gibbs")
 
 
+def marginalized_gibbs(
+    target: Distribution, state: Tree, summed: Sequence[str], steps: Tensor, key: Tensor
+) -> tuple[Tree, Tree]:
+    """Resample all layers, the independent ``summed`` ones last. Returns the state, and the same
+    with their conditional means, which give the same expected scores with less noise.
+    """
+    kept = target.derived.sweep_order(name for name in state if name not in summed)
+
+    def sweep(step: Tensor, carry: dict) -> dict:
+        keys = [random.split(key, 2 * step + half) for half in (0, 1)]
+        moved = target.sweep({name: carry[name] for name in state}, kept, keys[0])
+        means = target.sweep(moved, summed, None)
+        return target.sweep(moved, summed, keys[1]) | {("mean", n): means[n] for n in summed}
+
+    last = loop(sweep, state | {("mean", name): state[name] for name in summed}, steps, "gibbs")
+    drawn = {name: last[name] for name in state}
+    return drawn, drawn | {name: last["mean", name] for name in summed}
+
+
 def mean_field(
     target: Distribution,
     state: Tree,

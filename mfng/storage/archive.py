@@ -80,9 +80,12 @@ def archive_bytes(header: dict[str, Any] | None, arrays: Arrays) -> bytes:
     return stream.getvalue()
 
 
-def read_archive(path: Path, remedy: str) -> tuple[dict[str, Any] | None, Arrays]:
+def read_archive(path: Path | IO[bytes], remedy: str) -> tuple[dict[str, Any] | None, Arrays]:
     try:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
+        with (
+            path.open("rb") if isinstance(path, Path) else path as stream,
+            np.lib.npyio.NpzFile(stream) as archive,
+        ):
             arrays = {name: np.asarray(archive[name]) for name in archive.files}
         header = json.loads(arrays.pop(HEADER).item()) if HEADER in arrays else None
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError):

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
+import scipy.sparse
 import yaml
 
 from mfng.component import Component
@@ -30,6 +32,20 @@ def public_name(thing: Any) -> str:
     return f"{thing.__module__}.{thing.__qualname__}".replace("<", "").replace(">", "")
 
 
+def _as_file(data: Any) -> tuple[str, bytes, dict[str, Any]] | None:
+    """For data that .npy cannot hold: a suffix, the content, and how to read it back."""
+    if scipy.sparse.issparse(data):
+        stream = io.BytesIO()
+        scipy.sparse.save_npz(stream, data.tocsr())
+        return ".npz", stream.getvalue(), {}
+    if isinstance(data, pd.DataFrame) or getattr(data, "dtype", None) == np.dtype(object):
+        frame = pd.DataFrame(data)
+        header = all(isinstance(name, str) for name in frame.columns)
+        text = frame.to_csv(index=False, header=header, na_rep="NA")
+        return ".csv", text.encode(), {"header": header}
+    return None
+
+
 class Describer(yaml.SafeDumper):
     """Collects the arrays and the modules that its YAML refers to.
 
@@ -46,6 +62,7 @@ class Describer(yaml.SafeDumper):
         )
         self.arrays: Arrays = {}
         self.models: dict[str, Model] = {}
+        self.files: dict[str, bytes] = {}
         self.modules: set[str] = set()
         self.loaded_by_path = True
 
@@ -57,7 +74,7 @@ class Describer(yaml.SafeDumper):
 
     def companions(self) -> dict[str, bytes]:
         """The files that must lie beside the YAML, so that it runs when its folder has moved."""
-        files = {file.name: file.read_bytes() for file in self.user_modules()}
+        files = {file.name: file.read_bytes() for file in self.user_modules()} | self.files
         for name, array in self.arrays.items():
             stream = io.BytesIO()
             np.save(stream, array)
@@ -89,7 +106,14 @@ class Describer(yaml.SafeDumper):
         arguments = component._arguments
         if dataclasses.is_dataclass(component):  # its fields may have been changed since
             arguments = {name: getattr(component, name, x) for name, x in arguments.items()}
-        return self.represent_mapping(f"!obj:{public_name(type(component))}", arguments)
+        kind = public_name(type(component))
+        if kind == "mfng.datasets.Array" and (saved := _as_file(arguments["data"])):
+            suffix, content, options = saved
+            name = f"{self.stem}_data{len(self.files)}{suffix}"
+            self.files[name] = content
+            others = {key: value for key, value in arguments.items() if key != "data"}
+            kind, arguments = "mfng.datasets.File", {"path": name} | options | others
+        return self.represent_mapping(f"!obj:{kind}", arguments)
 
     def array(self, array: np.ndarray) -> yaml.Node:
         name = f"{self.stem}{len(self.arrays)}.npy"
@@ -101,6 +125,8 @@ class Describer(yaml.SafeDumper):
             return self.represent_str(thing.replace("${", "$${"))
         if isinstance(thing, Path):
             return self.represent_str(self.path_text(thing))
+        if isinstance(thing, pd.Series):
+            return self.array(thing.to_numpy())
         if isinstance(thing, np.generic):
             return self.represent_data(thing.item())
         if inspect.isclass(thing) or inspect.isroutine(thing):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mfng.centering import uncentered
-from mfng.datasets.rows import model_columns
+from mfng.datasets.columns import Column, model_columns
 from mfng.errors import UserError
 from mfng.graph.backend import use_backend
 from mfng.graph.function import Function
@@ -46,7 +46,10 @@ def export(model: Model, path: str | Path) -> None:
         header, arrays = describe_model(model)
     else:
         arrays = {name: x.astype(model.dtype) for name, x in arrays.items()}
-        is_plain = all(column.values == [0, 1] for column in model_columns(model))
+        is_plain = all(
+            column == Column("binary", [0, 1], position=unit, file_width=len(arrays["bias0"]))
+            for unit, column in enumerate(model_columns(model))
+        )
         header = None if is_plain else {"columns": model._columns}
     write_archive(Path(path), header, arrays)
 

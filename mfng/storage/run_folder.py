@@ -1,18 +1,17 @@
 """A run's folder: its resolved config, its metrics and its two newest checkpoints."""
 
 import contextlib
-import difflib
 import json
 import logging
 import math
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import filelock
 import numpy as np
+import yaml
 
 from mfng.component import Component
 from mfng.errors import UserError
@@ -25,8 +24,34 @@ log = logging.getLogger("mfng")
 Checkpoint = tuple[dict[str, Any], Arrays]
 
 # Settings of a trainer that may differ when it resumes.
-_MAY_CHANGE = re.compile(r"(  )?(backend|checkpoint_seconds):")
-_LENGTH = re.compile(r"(  )?(epochs|updates|time_budget):")  # unless its phase is over
+_MAY_CHANGE = ("backend", "checkpoint_seconds")
+_LENGTH = ("epochs", "updates", "time_budget")  # unless its phase is over
+
+
+def _flatten(node: yaml.Node, name: str) -> Iterator[tuple[str, str]]:
+    if isinstance(node, yaml.ScalarNode):
+        yield name, node.value
+        return
+    is_list = isinstance(node, yaml.SequenceNode)
+    pairs = list(enumerate(node.value)) if is_list else [(key.value, x) for key, x in node.value]
+    is_object = node.tag.startswith("!obj:")
+    yield name, node.tag if is_object else f"[{', '.join(str(key) for key, _ in pairs)}]"
+    for key, child in pairs:
+        yield from _flatten(child, f"{name}.{key}" if name else str(key))
+
+
+def _settings(text: str, phase: int) -> dict[str, str]:
+    """Those that must last when a run resumes in this phase, by dotted name."""
+    try:
+        root = yaml.compose(text, yaml.SafeLoader)
+    except yaml.YAMLError:
+        return {"config": "not YAML"}
+    stems = [""]
+    if isinstance(root, yaml.SequenceNode):
+        stems = [f"{index}." for index in range(len(root.value))]
+    free = {stem + name for stem in stems for name in _MAY_CHANGE}
+    free |= {stem + name for stem in stems[phase:] for name in _LENGTH}
+    return {name: value for name, value in _flatten(root, "") if name not in free} if root else {}
 
 
 def to_json(line: dict[str, Any]) -> str:
@@ -118,18 +143,15 @@ class RunFolder:
                 )
 
     def _check_same_settings(self, text: str, phase: int) -> None:
-        def lasting(version: str) -> Iterator[str]:
-            begun = 0  # phases, each of which starts with a dash
-            for line in version.splitlines():
-                begun += line.startswith("- ")
-                if not _MAY_CHANGE.match(line) and not (
-                    _LENGTH.match(line) and not 0 < begun <= phase
-                ):
-                    yield line
-
         stored = self.config.read_text("utf-8") if self.config.exists() else text
-        old, new = list(lasting(stored)), list(lasting(text))
-        changes = [line for line in difflib.ndiff(old, new) if line[0] in "+-"]
+        old, new = _settings(stored, phase), _settings(text, phase)
+        # A setting that only the new text has was added by a later release.
+        changes = [
+            f"{sign} {name}: {side.get(name, 'absent')}"
+            for name in old
+            if old[name] != new.get(name)
+            for sign, side in [("-", old), ("+", new)]
+        ]
         if changes:
             raise UserError(
                 f"The run in {self.path} has other settings (-) than these (+):\n"
@@ -137,6 +159,12 @@ class RunFolder:
                 + f"\nResume it as it was with: mfng train {self.config} --resume\n"
                 "To change settings, start a new run from its model, with !pkl:."
             )
+
+    def record_backend(self, entry: dict[str, Any]) -> None:
+        """One entry each time that training starts or resumes."""
+        path = self.path / "ran_on.json"
+        entries = json.loads(path.read_bytes()) if path.exists() else []
+        write_atomically(path, json.dumps([*entries, entry], indent=2).encode())
 
     def append_metrics(self, line: str) -> None:
         with writing(self.metrics), self.metrics.open("ab") as stream:

@@ -1,56 +1,56 @@
 """Writing rows as tables or arrays."""
 
+import codecs
 import csv
-import io
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
-from mfng.datasets.rows import model_columns
-from mfng.model import Model
 from mfng.storage.archive import write_atomically
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".npy", ".npz")
+ARRAY_SUFFIXES = (".npy", ".npz")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".tab", ".dat", ".data", *ARRAY_SUFFIXES)
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_FORMULA = re.compile(r"\s*[=+\-@].", re.DOTALL)
+_NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
 
 
 def _as_text(cell: Any) -> Any:
     """A spreadsheet would run a cell that starts like a formula. An apostrophe keeps it text."""
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@"))
-    return f"'{cell}" if is_formula and not _NUMBER.fullmatch(cell) else cell
+    is_formula = isinstance(cell, str) and _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell
 
 
-def write_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:
-    text = io.StringIO()
-    csv.writer(text).writerows(map(_as_text, row) for row in rows)
-    write_atomically(path, text.getvalue().encode())
+def is_array(path: Path) -> bool:
+    return path.suffix.lower() in ARRAY_SUFFIXES
 
 
-def write_numbers(path: Path, numbers: np.ndarray, names: Sequence[str] = ()) -> None:
-    suffix = path.suffix.lower()
-    separator = "," if suffix == ".csv" else "\t"
+def usual_separator(path: Path) -> str:
+    return "\t" if path.suffix.lower() in (".tsv", ".txt", ".tab") else ","
 
-    def write(stream: Any) -> None:
-        if suffix == ".npy":
-            np.save(stream, numbers)
-        elif suffix == ".npz":
-            np.savez_compressed(stream, data=numbers)
-        else:
-            np.savetxt(
-                stream, numbers, "%.10g", separator, header=separator.join(names), comments=""
-            )
+
+def write_text(path: Path, rows: Iterable[Iterable[Any]], separator: str | None = None) -> None:
+    def write(stream: IO[bytes]) -> None:
+        text = codecs.getwriter("utf-8")(stream)
+        writer = csv.writer(text, delimiter=separator or usual_separator(path), lineterminator="\n")
+        writer.writerows(map(_as_text, row) for row in rows)
 
     write_atomically(path, write)
 
 
-def write_rows(path: Path, model: Model, codes: np.ndarray) -> None:
-    """In the training data's own values, such as -1 and 1."""
-    columns = [
-        np.array(column.values)[states.astype(int)] if column.values else states
-        for column, states in zip(model_columns(model), codes.T, strict=True)
-    ]
-    write_numbers(path, np.column_stack(columns))
+def write_array(path: Path, numbers: np.ndarray) -> None:
+    if path.suffix.lower() == ".npy":
+        write_atomically(path, lambda stream: np.save(stream, numbers))
+    else:
+        write_atomically(path, lambda stream: np.savez_compressed(stream, data=numbers))
+
+
+def write_numbers(path: Path, numbers: np.ndarray, names: Sequence[str]) -> None:
+    if is_array(path):
+        write_array(path, numbers)
+    else:
+        write_text(path, itertools.chain([names], (map(str, row) for row in numbers)))

@@ -22,11 +22,11 @@ class Context:
     two phases, once each has run.
     """
 
-    def __init__(self, model: Model, seed: int, base: BaseArrays, missing: bool) -> None:
+    def __init__(
+        self, model: Model, seed: int, base: BaseArrays, data: Tree, missing: bool
+    ) -> None:
         self.model = model
-        self.data = {
-            layer.name: pt.matrix(layer.name, dtype=model.dtype) for layer in model._visible
-        }
+        self.data = data
         self.positive: Tree = {}
         self.negative: Tree = {}
         self._derived = derive(model)

@@ -3,15 +3,23 @@
 import abc
 from dataclasses import dataclass
 
+import numpy as np
 import pytensor.tensor as pt
 
-from mfng.component import Component, NonNegative, Positive
+from mfng.component import Component, Count, NonNegative, Positive
 from mfng.errors import SettingError
-from mfng.graph.tree import Tree, tree_map
+from mfng.graph.tree import Tensor, Tree, tree_map
+from mfng.kronecker import Factor, share_factors
 from mfng.metric import Metric
 from mfng.solvers.base import Solver
 from mfng.solvers.sample_space import SampleSpace
 from mfng.training.context import Context
+
+# The Kronecker factors forget quickly at first, and then slowly: at a pace of 0.02 they follow
+# the chains closely enough to bias the step, which cost 2 nats on MNIST.
+_FIRST_PACE, _QUICK_UPDATES, _PACE = 0.5, 10, 0.003
+_SEED_SIZE = 0.01
+_TRACKED_ROWS = 48  # from each phase: with so long a memory, more only cost time
 
 
 class Direction(Component):
@@ -78,3 +86,62 @@ class DiagonalNaturalGradient(Direction):
         diagonal = Metric(context.model, context.negative, self.marginalize).diagonal()
         damping = context.number(self.damping)
         return tree_map(lambda g, d: g / (d + damping), gradient, diagonal)
+
+
+@dataclass
+class KroneckerNaturalGradient(Direction):
+    """y = A^-1 G B^-1 for a weight's gradient G, where A and B are running second moments of the
+    two layers that it joins. Each keeps up to `rank` eigenvalues; the rest are `damping`.
+    """
+
+    damping: Positive = 0.3
+    rank: Count = 32
+
+    def _track(self, name: str, rows: Tensor, width: int, pace: Tensor, context: Context) -> Factor:
+        dtype, rank = context.model.dtype, min(self.rank, width)
+        noise = np.random.default_rng([context._seed, 4, width]).standard_normal((width, rank))
+        seeds = noise * _SEED_SIZE * np.sqrt(self.damping / width)
+        loadings = context.state(f"{name}/loadings", seeds.astype(dtype))
+        squares = context.state(f"{name}/squares", np.zeros(width, dtype))
+        factor = Factor(loadings, squares, context.number(self.damping))
+        new_loadings, new_squares = factor.refit(rows)
+        # The seeds let a direction that has faded away grow back.
+        context.update(
+            loadings, loadings + pace * (new_loadings + context.number(seeds) - loadings)
+        )
+        context.update(squares, squares + pace * (new_squares - squares))
+        return factor
+
+    def __call__(self, gradient: Tree, context: Context) -> Tree:
+        count = context.state("kronecker/updates", 0)
+        context.update(count, count + 1)
+        quick = _FIRST_PACE / (1 + count / _QUICK_UPDATES)
+        pace = pt.maximum(quick, _PACE).astype(context.model.dtype)
+        # With the chains beside the data, MNIST gained about a nat. Chains alone diverge.
+        turn = count * _TRACKED_ROWS + np.arange(_TRACKED_ROWS)
+        states = tree_map(
+            lambda *phases: pt.concatenate([x[turn % x.shape[0]] for x in phases]),
+            context.positive,
+            context.negative,
+        )
+        metric, owners = Metric(context.model, states), share_factors(context.model)
+        factors = {
+            (name, axis): self._track(
+                f"kronecker/{name}/{axis}",
+                metric._factored[name].factors[axis],
+                context.model.params[name].get_value().shape[axis],
+                pace,
+                context,
+            )
+            for name, axis in dict.fromkeys(owners.values())
+        }
+        direction = {}
+        for name, value in gradient.items():
+            sides = [factors[owner] for (used, _), owner in owners.items() if used == name]
+            if len(sides) == 2:
+                direction[name] = sides[0].solve_between(value, sides[1])
+            elif sides:
+                direction[name] = sides[0].solve_vector(value)
+            else:
+                direction[name] = value / context.number(self.damping)
+        return direction

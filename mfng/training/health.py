@@ -23,13 +23,13 @@ def _remedy(trainer: "Trainer") -> str:
     if (damping := getattr(trainer.direction, "damping", None)) is not None:
         remedy += f", or raise direction.damping (now {damping:g})"
     if any(layer.units._kind == "real" for layer in trainer.model._visible):
-        remedy += ", and standardize the real-valued columns"
+        remedy += ", and set the dataset's standardize to true"
     return remedy + "."
 
 
 def largest_values(trainer: "Trainer") -> dict[str, float]:
     return {
-        name: float(np.abs(parameter.get_value(borrow=True)).max())
+        name: float(np.abs(np.asarray(parameter.get_value(borrow=True))).max())
         for name, parameter in trainer.model.params.items()
     }
 

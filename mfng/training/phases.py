@@ -13,7 +13,7 @@ from mfng.graph.backend import use_backend
 from mfng.graph.function import Function, constant
 from mfng.graph.tree import Tree
 from mfng.sampling.base_model import draw_from_base
-from mfng.sampling.chains import clamp, gibbs, mean_field
+from mfng.sampling.chains import clamp, gibbs, marginalized_gibbs, mean_field
 from mfng.sampling.distribution import Distribution
 from mfng.sampling.tempering import swap_replicas
 from mfng.training.context import Context
@@ -72,16 +72,26 @@ def _register_chains(context: Context, rows: int) -> Tree:
 
 @dataclass
 class PersistentChains(NegativePhase):
-    """Stochastic maximum likelihood: `chains` chains, each advanced `steps` sweeps an update."""
+    """Stochastic maximum likelihood: `chains` chains, each advanced `steps` sweeps an update.
+
+    With `marginalize`, alternate hidden layers enter the gradient as their conditional means.
+    """
 
     chains: Count = 128
     steps: Count = 3
+    marginalize: bool = False
 
     def __call__(self, context: Context) -> Tree:
-        chains = _register_chains(context, self.chains)
-        steps = constant(self.steps, "int64")
-        state = gibbs(Distribution(context._derived), chains, list(chains), steps, context.key())
-        context.update(chains, state)
+        chains, derived = _register_chains(context, self.chains), context._derived
+        target, steps = Distribution(derived), constant(self.steps, "int64")
+        summed = derived.summable(
+            name for name, x in derived.layers.items() if not x.visible and x.units._kind != "real"
+        )
+        if self.marginalize and summed:
+            drawn, state = marginalized_gibbs(target, chains, summed, steps, context.key())
+        else:
+            drawn = state = gibbs(target, chains, list(chains), steps, context.key())
+        context.update(chains, drawn)
         return state
 
 

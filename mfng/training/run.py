@@ -25,6 +25,7 @@ log = logging.getLogger("mfng")
 
 DEFAULT_EPOCHS = 10
 DEFAULT_MIN_UPDATES = 3000  # ten epochs of a small table would be over before it had learned
+_SECONDS_A_CALL = 0.25
 
 
 class Run:
@@ -37,6 +38,8 @@ class Run:
         self.update, self.train_seconds = 0, 0.0
         self._stop_reason: str | None = None
         self._sums: dict[str, Any] = {}
+        self._unread: list[dict[str, Any]] = []  # what was logged, and may still be on a device
+        self._pace = math.inf  # seconds an update
         self._last_line_update = 0
         self._warned = False
 
@@ -56,12 +59,15 @@ class Run:
         for callback in trainer.callbacks:
             callback.state.clear()
         self._at_start = health.largest_values(trainer)
-        self._batches = Batches(rows, trainer.batch_size, trainer.seed)
-        self._length = self._count_updates()
         self._step = build_update(trainer, rows)
-        self._step.function.evaluate(0.0, *self._batches.states(0))  # compiles, off the clock
+        self._step.compile()  # off the clock
+        self._length = self._count_updates()
         self._snapshot = model._copy()
         self._snapshot_update = -1
+
+    @property
+    def _batches(self) -> Batches:
+        return self._step.feed.batches
 
     def _count_updates(self) -> float:
         trainer, per_epoch = self.trainer, self._batches.per_epoch
@@ -86,10 +92,14 @@ class Run:
         whole, rest = divmod(self.update, self._batches.per_epoch)
         return self.update / self._batches.per_epoch if rest else whole
 
+    def _progress_after(self, updates: int) -> float:
+        seconds = self.train_seconds + (updates and updates * self._pace)
+        by_clock = seconds / self.trainer.time_budget if self.trainer.time_budget else 0
+        return max((self.update + updates) / self._length, by_clock)
+
     @property
     def _progress(self) -> float:
-        by_clock = self.train_seconds / (self.trainer.time_budget or math.inf)
-        return max(self.update / self._length, by_clock)
+        return self._progress_after(0)
 
     @property
     def finished(self) -> bool:
@@ -99,36 +109,56 @@ class Run:
         """End the run after the current line of metrics."""
         self._stop_reason = reason
 
-    @property
-    def _rate(self) -> float:
-        trainer = self.trainer
-        return trainer.learning_rate * trainer.schedule(min(self._progress, 1), self.update)
+    def _rate_after(self, updates: int) -> float:
+        progress = min(self._progress_after(updates), 1)
+        return self.trainer.learning_rate * self.trainer.schedule(progress, self.update + updates)
+
+    def _has_line(self, update: int) -> bool:
+        periods = [self._batches.per_epoch, self.trainer.log_every]
+        periodic = any(period and update % period == 0 for period in periods)
+        return periodic or any(callback._due(update) for callback in self.trainer.callbacks)
 
     @property
     def _line_is_due(self) -> bool:
-        trainer, update = self.trainer, self.update
-        periods = [self._batches.per_epoch, trainer.log_every]
-        periodic = any(period and update % period == 0 for period in periods)
-        return periodic or self.finished or any(c._due(update) for c in trainer.callbacks)
+        return self.finished or self._has_line(self.update)
 
-    def _advance(self) -> None:
-        began = time.perf_counter()
-        logged = self._step.function(self._rate, *self._batches.states(self.update))
-        for name, value in logged.items():
-            self._sums[name] = np.add(self._sums.get(name, 0.0), value, dtype=float).tolist()
-        self.update += 1
-        self.train_seconds += time.perf_counter() - began
+    def _advance(self, most: int | None = None) -> None:
+        """One call: an update, or on a device as many as fit before the next line of metrics."""
+        began, count = time.perf_counter(), 1
+        most = int(min(most or self._step.feed.updates_a_call, _SECONDS_A_CALL / self._pace))
+        while count < most and self._progress_after(count) < 1:
+            if self._has_line(self.update + count):
+                break
+            count += 1
+        rates = [self._rate_after(step) for step in range(count)]
+        self._unread.append(self._step.run(rates, self.update))
+        if not self._is_on_device:
+            self._read_logged()
+        seconds = time.perf_counter() - began
+        self.update, self.train_seconds = self.update + count, self.train_seconds + seconds
+        self._pace = max(seconds / count, 1e-9)
+
+    @property
+    def _is_on_device(self) -> bool:
+        return self._step.function.backend == "jax"
+
+    def _read_logged(self) -> None:
+        for logged in self._unread:
+            for name, value in logged.items():
+                self._sums[name] = np.add(self._sums.get(name, 0.0), value, dtype=float).tolist()
+        self._unread.clear()
 
     def _check_health(self) -> None:
         health.check_parameters(self.trainer, self._at_start, self.update)
 
     def _report(self, write: Callable[[dict[str, Any]], None]) -> None:
         self._check_health()
+        self._read_logged()
         line: dict[str, Any] = {
             "update": self.update,
             "epoch": self.epoch,
             "train_seconds": self.train_seconds,
-            "learning_rate": self._rate,
+            "learning_rate": self._rate_after(0),
         }
         updates = self.update - self._last_line_update
         line |= {name: np.divide(total, updates).tolist() for name, total in self._sums.items()}
@@ -152,9 +182,9 @@ class Run:
     _SAVED = ("update", "train_seconds", "_stop_reason", "_sums", "_last_line_update", "_at_start")
 
     def _save(self) -> tuple[dict[str, Any], Arrays]:
-        state = self._step.context._variables
+        self._read_logged()
         arrays = with_prefix(self.trainer.model._get_arrays(), "live/")
-        arrays |= {f"state/{name}": np.asarray(x.get_value()) for name, x in state.items()}
+        arrays |= with_prefix(self._step.state(), "state/")
         for index, callback in enumerate(self.trainer.callbacks):
             for name, value in callback.state.items():
                 if not isinstance(value, np.ndarray | np.generic | int | float | str):
@@ -175,8 +205,7 @@ class Run:
         for name in self._SAVED:
             setattr(self, name, position[name.lstrip("_")])
         self.trainer.model._set_arrays(strip_prefix(arrays, "live/"))
-        for name, variable in self._step.context._variables.items():
-            variable.set_value(arrays[f"state/{name}"])
+        self._step.restore(strip_prefix(arrays, "state/"))
         for index, callback in enumerate(self.trainer.callbacks):
             saved = strip_prefix(arrays, f"callbacks/{index}/")
             callback.state.update({name: x if x.ndim else x.item() for name, x in saved.items()})

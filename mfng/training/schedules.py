@@ -20,14 +20,18 @@ class Constant(Schedule):
 
 @dataclass
 class Linear(Schedule):
-    """From 1 to `end`, after rising from 0 over the first `warmup` of the run."""
+    """From 1 to `end`, after rising from 0 over the first `warmup` of the run.
+
+    A `power` above 1 bends the line, so that more of the run is spent at low rates.
+    """
 
     end: NonNegative = 0.0
     warmup: Fraction = 0.0
+    power: Positive = 1.0
 
     def __call__(self, progress: float, update: int) -> float:
         rise = min(1.0, progress / self.warmup) if self.warmup else 1.0
-        return rise * (1 + (self.end - 1) * progress)
+        return rise * (self.end + (1 - self.end) * (1 - progress) ** self.power)
 
 
 @dataclass

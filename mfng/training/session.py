@@ -85,6 +85,9 @@ class _Session:
                     if saved and self.phase == saved[0]["phase"]:
                         run._restore(saved[0]["position"], saved[1])
                         log.info("Resuming at update %d", run.update)
+                    if self.folder and not run.finished:
+                        start = {"phase": self.phase, "from_update": run.update}
+                        self.folder.record_backend(start | describe_backend())
                     progress.announce("Training")
                     try:
                         self._loop(run, progress)
@@ -109,7 +112,8 @@ class _Session:
                 due = now - saved_at >= run.trainer.checkpoint_seconds
                 if due or signals or run.finished or now - checked_at > _SECONDS_BETWEEN_CHECKS:
                     checked_at = now
-                    run._check_health()
+                    if due or signals or not run._is_on_device:  # there it waits for a line
+                        run._check_health()
                     progress.show(run._progress, f"epoch {run.epoch:.1f}, update {run.update}")
                 if due or signals or run.finished:
                     self._save(run)

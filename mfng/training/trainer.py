@@ -18,7 +18,7 @@ from mfng.errors import SettingError, UserError, suggest
 from mfng.graph.backend import Backend
 from mfng.model import Model
 from mfng.training.callbacks import Callback
-from mfng.training.directions import SML, Direction
+from mfng.training.directions import Direction, KroneckerNaturalGradient
 from mfng.training.phases import MeanField, NegativePhase, PersistentChains, PositivePhase
 from mfng.training.schedules import Linear, Schedule
 from mfng.training.session import train_phases
@@ -45,11 +45,14 @@ class Trainer(Component):
     model: Model
     _: KW_ONLY
     positive_phase: PositivePhase = field(default_factory=MeanField)
-    negative_phase: NegativePhase = field(default_factory=PersistentChains)
-    direction: Direction = field(default_factory=SML)
+    negative_phase: NegativePhase = field(
+        default_factory=lambda: PersistentChains(marginalize=True)
+    )
+    direction: Direction = field(default_factory=KroneckerNaturalGradient)
     learning_rate: NonNegative = 0.05
     schedule: Schedule = field(default_factory=Linear)
     rate_multipliers: dict[str, NonNegative] = field(default_factory=dict)
+    max_kl: Positive | None = None
     momentum: Annotated[Fraction, pydantic.Field(lt=1)] = 0.0
     l1: NonNegative | dict[str, NonNegative] = 0.0
     l2: NonNegative | dict[str, NonNegative] = 0.0

@@ -1,8 +1,8 @@
 """One update as one graph: penalised gradient, direction, momentum, step, recenter, average."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pytensor
@@ -12,9 +12,11 @@ from mfng.centering import find_biases, shift_biases
 from mfng.datasets.rows import Rows
 from mfng.graph.function import Function
 from mfng.graph.tree import Tensor, Tree, tree_map
+from mfng.metric import Metric
 from mfng.model import Arrays
 from mfng.sampling.base_model import fit_base
 from mfng.training.context import Context
+from mfng.training.feed import Feed
 
 if TYPE_CHECKING:
     from mfng.training.trainer import Trainer
@@ -22,11 +24,36 @@ if TYPE_CHECKING:
 
 @dataclass
 class Update:
-    """The compiled update, called with the rate and then a batch of each visible layer."""
+    """The compiled update, called with the rate and then with what `feed` gives for a batch."""
 
     function: Function
     context: Context
     average: Tree
+    feed: Feed
+
+    def run(self, rates: Sequence[float], first: int) -> dict[str, Any]:
+        """Updates from number ``first``, one a rate. Returns the sums of what they log."""
+        if self.function.backend != "jax":
+            [rate] = rates
+            return self.function(rate, *self.feed.arguments(first))
+        size = self.feed.updates_a_call  # padded, so that one compiled function serves all counts
+        batches = [self.feed.arguments(first + step) for step in range(max(len(rates), 1))]
+        stacked = [np.resize(x, (size, *x[0].shape)) for x in zip(*batches, strict=True)]
+        return self.function.repeat(len(rates), np.resize(rates, size), *stacked)
+
+    def compile(self) -> None:
+        """Numba and JAX compile at the first call."""
+        if self.function.backend == "jax":
+            self.run([], 0)
+        else:
+            self.function.evaluate(0.0, *self.feed.arguments(0))
+
+    def state(self) -> Arrays:
+        return {name: np.array(x.get_value()) for name, x in self.context._variables.items()}
+
+    def restore(self, state: Arrays) -> None:
+        for name, variable in self.context._variables.items():
+            variable.set_value(state[name])
 
     def published(self) -> Arrays:
         """The values that stand for the model: the average, if one is kept."""
@@ -76,11 +103,22 @@ def _direction(trainer: "Trainer", context: Context) -> Tree:
     return direction
 
 
+def _bounded(rate: Tensor, direction: Tree, max_kl: float, context: Context) -> Tensor:
+    """The largest rate up to ``rate`` whose step keeps d'Ld / 2 within ``max_kl``: equation 1."""
+    change = Metric(context.model, context.negative)._push(direction)
+    kl = rate**2 * (change**2).mean() / 2
+    context.log("step_kl", kl)
+    return rate * pt.sqrt(context.number(max_kl) / pt.maximum(kl, context.number(max_kl)))
+
+
 def _step(trainer: "Trainer", context: Context, direction: Tree, rate: Tensor) -> Tree:
-    params = {}
-    for name, parameter in context.model.params.items():
-        share = context.number(trainer.rate_multipliers.get(name, 1.0))
-        params[name] = parameter - (rate * share) * direction[name]
+    direction = {
+        name: context.number(trainer.rate_multipliers.get(name, 1.0)) * value
+        for name, value in direction.items()
+    }
+    if trainer.max_kl is not None:
+        rate = _bounded(rate, direction, trainer.max_kl, context)
+    params = tree_map(lambda old, value: old - rate * value, context.model.params, direction)
     for name, bound in trainer.clip_min.items():
         params[name] = pt.maximum(params[name], context.number(bound))
     for name, bound in trainer.clip_max.items():
@@ -118,8 +156,8 @@ def _average(
 
 
 def build_update(trainer: "Trainer", rows: Rows) -> Update:
-    model = trainer.model
-    context = Context(model, trainer.seed, fit_base(model, rows.moments), rows.missing)
+    model, feed = trainer.model, Feed(rows, trainer.batch_size, trainer.seed)
+    context = Context(model, trainer.seed, fit_base(model, rows.moments), feed.data, rows.missing)
     moving = trainer.centering in ("moving", None) and find_biases(model).absorb_offsets
     rate = pt.scalar("rate", dtype=model.dtype)
     with pytensor.config.change_flags(floatX=model.dtype):
@@ -129,5 +167,5 @@ def build_update(trainer: "Trainer", rows: Rows) -> Update:
             context.update(model.offsets, offsets)
         context.update(model.params, params)
         average = _average(trainer, context, params, offsets, moving) if trainer.averaging else {}
-    function = Function([rate, *context.data.values()], context._logged, context._updates)
-    return Update(function, context, average)
+    function = Function([rate, *feed.inputs], context._logged, context._updates)
+    return Update(function, context, average, feed)

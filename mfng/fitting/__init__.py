@@ -1,0 +1,1 @@
+"""From a table to a trained model, with no settings to choose."""

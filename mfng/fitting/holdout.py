@@ -1,0 +1,71 @@
+"""Rows kept out of training, and what independent columns score on them."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.stats
+
+from mfng.datasets.rows import Rows
+from mfng.datasets.table import Table
+from mfng.errors import UserError
+
+MIN_ROWS = 5
+_SHARE, _MAX_HELD_OUT = 0.15, 3000
+_MAX_TRIAL_CELLS = 40_000_000  # more than a trial has the time to see
+
+
+def are_counts(weights: np.ndarray | None) -> bool:
+    return weights is not None and bool((weights % 1 == 0).all())
+
+
+def sample_size(table: Table) -> float:
+    """Whole weights count repeats of a row. Others give Kish's effective size."""
+    weights = table.row_weights
+    if weights is None:
+        return len(table)
+    return float(weights.sum() if are_counts(weights) else weights.sum() ** 2 / (weights**2).sum())
+
+
+def split(table: Table, seed: int) -> tuple[Table, Table]:
+    """Rows to train the trials on, and rows to judge them by."""
+    generator, weights = np.random.default_rng([seed, 5]), table.row_weights
+    if weights is not None:
+        table, weights = table.subset(weights > 0), weights[weights > 0]
+    count = int(sample_size(table)) if are_counts(weights) else len(table)
+    if count < MIN_ROWS:
+        raise UserError(
+            f"{table.source} has {count} row{'s' * (count > 1)}, and fitting needs at least "
+            f"{MIN_ROWS}. If its rows are variables, use --transpose."
+        )
+    held = int(np.clip(round(_SHARE * count), 2, _MAX_HELD_OUT))
+    if weights is not None and are_counts(weights):  # each repeat goes its own way
+        drawn = generator.choice(count, held, replace=False)
+        owners = table.rows[np.searchsorted(np.cumsum(weights), drawn, side="right")]
+        out = np.bincount(owners, minlength=table.cells.shape[0]).astype(float)
+        train, valid = (
+            replace(table, weights=part, rows=table.rows[part[table.rows] > 0])
+            for part in (table.weights - out, out)
+        )
+        return train, valid
+    order = generator.permutation(len(table))
+    most = max(20_000, _MAX_TRIAL_CELLS // len(table.columns))
+    return table.subset(np.sort(order[held:][:most])), table.subset(np.sort(order[:held]))
+
+
+def independent_scores(train: Rows, rows: Rows) -> np.ndarray:
+    """Each row's log-likelihood under independent columns, with half a count for every state."""
+    size, scores = sample_size(train.table), []
+    for states in rows.batches(1000):
+        total = 0.0
+        for layer in rows.layers:
+            (mean, variance), x = train.moments[layer.name], states[layer.name]
+            if layer.units._kind == "real":
+                terms = scipy.stats.norm.logpdf(x, mean, np.sqrt(np.where(variance, variance, 1)))
+            else:
+                levels = np.repeat(layer.units._levels(layer.size) or [], layer.units._columns)
+                chance = (size * mean + 0.5) / (size + levels / 2)
+                off = (1 - x) * np.log1p(-chance) if layer.units._kind == "binary" else 0
+                terms = x * np.log(chance) + off
+            total += np.nansum(terms, axis=1)
+        scores.append(total)
+    return np.hstack(scores) + rows.log_jacobians()

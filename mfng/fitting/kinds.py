@@ -1,0 +1,147 @@
+"""Which columns to model, and with what kind of unit."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mfng.datasets.columns import Kind
+from mfng.datasets.survey import MAX_CATEGORIES, Survey, column_cells, point_at, survey
+from mfng.datasets.table import Table
+from mfng.errors import UserError
+from mfng.model import Layer
+from mfng.units import Bernoulli, Categorical, Gaussian
+
+MAX_GUESSED_LEVELS = 12  # of a column of whole numbers; with more it is a measurement
+MAX_COLUMNS = 100_000
+_MIN_ROWS_TO_JUDGE, _ID_ROWS = 8, 200
+_PLAIN_UNITS = {"binary": Bernoulli(), "real": Gaussian()}
+_ID_NAME = re.compile(r"(?i:(^|[\W_])id$|^id[\W_])|[a-z](Id|ID)$")
+
+
+@dataclass
+class Plan:
+    """The table's columns in the order of the model's units, and how many states each has."""
+
+    table: Table
+    kinds: list[Kind]
+    levels: list[int]
+
+    def layers(self) -> list[Layer]:
+        """One visible layer a kind."""
+        layers = []
+        for kind in dict.fromkeys(self.kinds):
+            levels = [n for n, each in zip(self.levels, self.kinds, strict=True) if each == kind]
+            units = Categorical(levels) if kind == "categorical" else _PLAIN_UNITS[kind]
+            layers.append(Layer(kind if len(set(self.kinds)) > 1 else "v", len(levels), units))
+        return layers
+
+    def describe(self) -> str:
+        parts = []
+        for kind in dict.fromkeys(self.kinds):
+            mine = [
+                x for x, each in zip(self.table.columns, self.kinds, strict=True) if each == kind
+            ]
+            labels = [self.table.name_column(x).removeprefix("column ") for x in mine[:8]]
+            listed = f" ({', '.join(labels)}{', ...' * (len(mine) > 8)})"
+            parts.append(f"{len(mine):,} {kind}{listed * (set(self.kinds) != {'binary'})}")
+        return ", ".join(parts)
+
+
+def _reason_to_drop(table: Table, index: int, seen: Survey) -> str | None:
+    position = table.columns[index]
+    if seen.values == set():
+        return "is empty"
+    if seen.values is not None and len(seen.values) <= 2:
+        return None
+    if table.names and _ID_NAME.search(table.names[position]):
+        return "is named like an identifier"
+    words = table.words.get(position, [])
+    if sum(isinstance(word, str) for word in words) > len(words) / 2:
+        is_varied = len(table) >= _MIN_ROWS_TO_JUDGE and len(words) > max(len(table) / 2, 5)
+        if is_varied or len(words) > MAX_CATEGORIES:
+            return f"has {len(words):,} different texts, like an identifier"
+    elif not words and (
+        seen.values is None or len(seen.values) == len(table) >= _MIN_ROWS_TO_JUDGE
+    ):
+        cells = column_cells(table.subset(slice(_ID_ROWS)), index)
+        steps = np.diff(cells)
+        if (cells % 1 == 0).all() and ((steps > 0) if index == 0 else (steps == 1)).all():
+            return "counts upward, like an identifier"
+    return None
+
+
+def _guess_kind(table: Table, index: int, seen: Survey) -> Kind:
+    words = table.words.get(table.columns[index], [])
+    texts = [word for word in words if isinstance(word, str)]
+    cells = column_cells(table, index) if texts else np.empty(0)
+    if 0 < len(texts) < len(words):
+        is_text = np.isin(cells, [i for i, word in enumerate(words) if isinstance(word, str)])
+        rarer = str if is_text.sum() <= (~np.isnan(cells)).sum() / 2 else float
+        raise UserError(
+            f"{point_at(table, index, lambda value: isinstance(value, rarer))} is in a column of "
+            f"{'numbers' if rarer is str else 'words'}. Correct it, leave the cell empty, or "
+            "name the column with --categorical."
+        )
+    if len({text.casefold() for text in texts}) < len(texts):
+        table.note(
+            f"{table.name_column(table.columns[index])} has categories that differ only in letter "
+            "case, and they are kept apart"
+        )
+    counts = np.bincount(cells[~np.isnan(cells)].astype(int))
+    if (counts == 1).any() and counts.max() >= _MIN_ROWS_TO_JUDGE:
+        lone = words[np.flatnonzero(counts == 1)[0]]
+        label = table.name_column(table.columns[index])
+        table.note(f"{label} has '{lone}' only once, as a category of its own")
+    if seen.values is None:
+        return "real"
+    if len(seen.values) <= 2:
+        return "binary"
+    is_coded = all(isinstance(x, str) or x.is_integer() for x in seen.values)
+    repeats = len(seen.values) <= min(MAX_GUESSED_LEVELS, max(len(table) / 2, 3))
+    return "categorical" if texts or (is_coded and repeats) else "real"
+
+
+def plan_columns(
+    table: Table,
+    categorical: Sequence[str | int] = (),
+    real: Sequence[str | int] = (),
+    keep_all: bool = False,
+    pairwise: bool = False,
+) -> Plan:
+    """``keep_all`` is for columns that the user chose. A ``pairwise`` model has just one kind."""
+    if len(table.columns) > MAX_COLUMNS:
+        raise UserError(
+            f"{table.source} has {len(table.columns):,} columns, and the limit is "
+            f"{MAX_COLUMNS:,}. Transpose it, or choose some."
+        )
+    declared: dict[int, Kind] = {table.find_column(key): "categorical" for key in categorical}
+    declared |= {table.find_column(key): "real" for key in real}
+    table = table.with_columns(list(dict.fromkeys([*table.columns, *declared])))  # even an index
+    found: list[tuple[Kind, int, int]] = []
+    for index, (position, seen) in enumerate(zip(table.columns, survey(table), strict=True)):
+        kind, label = declared.get(position), table.name_column(position)
+        if not (kind or keep_all) and (reason := _reason_to_drop(table, index, seen)):
+            table.note(f"{label} {reason}, so it is left out")
+            continue
+        kind = kind or _guess_kind(table, index, seen)
+        has_text = position in table.words and position not in declared
+        if seen.values is None and (kind != "real" or has_text):
+            raise UserError(
+                f"{table.source}: {label} has more than {MAX_CATEGORIES} categories. Drop it, or "
+                "merge some."
+            )
+        if pairwise and kind == "real":
+            raise UserError(
+                f"{table.source}: {label} holds measurements, and a pairwise model needs "
+                "categories. Drop it, use --binarize or --categorical, or use hidden units."
+            )
+        found.append((kind, int(position), max(len(seen.values or ()), 2)))
+    if not found:
+        raise UserError(f"{table.source} has no column to model. Check that it is the right file.")
+    if pairwise and any(kind == "categorical" for kind, _, _ in found):
+        found = [("categorical", position, levels) for _, position, levels in found]
+    kinds, positions, levels = zip(*sorted(found, key=lambda x: x[0]), strict=True)
+    table = replace(table.with_columns(positions), standardize="real" in kinds)
+    return Plan(table, list(kinds), list(levels))

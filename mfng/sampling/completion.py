@@ -1,0 +1,57 @@
+"""The model's best guess for the cells that a row leaves empty."""
+
+import numpy as np
+import pytensor.tensor as pt
+
+from mfng.derived import derive
+from mfng.graph import random
+from mfng.graph.function import Function, constant
+from mfng.graph.loops import Carry, loop
+from mfng.graph.tree import Tensor
+from mfng.model import Arrays, Model
+from mfng.sampling.chains import clamp
+from mfng.sampling.draw import CHUNK_ROWS, decode
+
+DEFAULT_SWEEPS = 400
+_RESTARTS = 4  # a chain may stay in one mode
+
+
+class Completer:
+    """Averages each missing unit's conditional mean over Gibbs chains with the known cells held."""
+
+    def __init__(self, model: Model, sweeps: int = DEFAULT_SWEEPS) -> None:
+        self.model = model = model._copy("float32")
+        derived, kept = derive(model), max(sweeps // _RESTARTS, 1)
+        data = {layer.name: pt.fmatrix(layer.name) for layer in model._visible}
+        key, burn_in = pt.scalar("key", dtype="uint64"), constant(kept // 4, "int64")
+        target, start, free = clamp(derived, data, missing=True)
+
+        def sweep(step: Tensor, carry: Carry) -> Carry:
+            state = {name: carry[name] for name in free}
+            state = target.sweep(state, derived.sweep_order(free), random.split(key, step))
+            sums = {}
+            for name in data:
+                mean = derived.layers[name].units._mean(target.natural(name, state))
+                sums["sum", name] = carry["sum", name] + pt.where(step >= burn_in, mean, 0)
+            return state | sums
+
+        zeros = {("sum", name): pt.zeros_like(start[name]) for name in data}
+        last = loop(sweep, start | zeros, burn_in + constant(kept, "int64"), "completion")
+        count = constant(kept, "float32")
+        means = {name: target.keep_known(name, last["sum", name] / count) for name in data}
+        self._means = Function([*data.values(), key], means)
+
+    def means(self, data: Arrays, seed: int = 0) -> Arrays:
+        runs = [self._means(*data.values(), random.seed_key(seed, i)) for i in range(_RESTARTS)]
+        return {name: np.mean([run[name] for run in runs], axis=0) for name in data}
+
+    def __call__(self, data: Arrays, seed: int = 0) -> np.ndarray:
+        """One column a unit: the likeliest state of a discrete one, and the mean of a real one."""
+        codes = decode(self.model, data)
+        gappy = np.flatnonzero(np.any([np.isnan(x).any(axis=1) for x in data.values()], axis=0))
+        for first in range(0, len(gappy), CHUNK_ROWS):
+            part = gappy[first : first + CHUNK_ROWS]
+            codes[part] = decode(
+                self.model, self.means({n: x[part] for n, x in data.items()}, seed)
+            )
+        return codes

@@ -1,0 +1,159 @@
+"""The JAX back end, on whatever device it finds."""
+
+import itertools
+import json
+
+import numpy as np
+import pytensor
+import pytensor.tensor as pt
+import pytest
+import zoo
+from pytensor.scan.utils import until
+
+import mfng
+from mfng.graph.backend import use_backend
+from mfng.graph.function import Function, constant
+from mfng.graph.loops import loop
+from mfng.sampling.draw import decode, draw_states
+from mfng.storage.run_folder import RunFolder
+from mfng.training.run import Run
+
+jax = pytest.importorskip("jax")
+
+DIRECTIONS = [
+    mfng.KroneckerNaturalGradient(),
+    mfng.NaturalGradient(solver=mfng.MinRes(rtol=1e-9, jacobi=True), warm_start=True),
+    mfng.NaturalGradient(),
+    mfng.DiagonalNaturalGradient(),
+    mfng.NaturalGradient(solver=mfng.CG(rtol=1e-9)),
+    mfng.SML(),
+]
+PHASES = [
+    (mfng.MeanField(20, tolerance=1e-3), mfng.PersistentChains(8, 2, marginalize=True)),
+    (mfng.Gibbs(1), mfng.ParallelTempering(4, 1, 3)),
+    (mfng.MeanField(2), mfng.ContrastiveDivergence()),
+]
+
+
+def some_rows(model):
+    generator = np.random.default_rng(0)
+    levels = [n for x in model._visible for n in x.units._levels(x.size) or [0] * x.size]
+    return np.column_stack(
+        [np.arange(12) % n if n else generator.normal(size=12) for n in levels]
+    ).astype(float)
+
+
+# Each model meets one direction and one pair of phases, so that all are covered in little time.
+CASES = list(
+    zip(
+        ["deep", "rbm", "spins", "potts", "factored", "mixed", "tied"],
+        itertools.cycle(DIRECTIONS),
+        [PHASES[index % 3] for index in range(7)],
+    )
+)
+
+
+@pytest.mark.parametrize(("name", "direction", "phases"), CASES, ids=[x[0] for x in CASES])
+def test_training_matches_the_python_back_end(name, direction, phases):
+    def train(backend):
+        model, data = zoo.make(name), some_rows(zoo.make(name))
+        data[0, 0] = np.nan if name in ("mixed", "rbm") else data[0, 0]
+        lines = mfng.Trainer(
+            mfng.datasets.Array(data), model, positive_phase=phases[0], negative_phase=phases[1],
+            direction=direction, learning_rate=0.01, batch_size=3, updates=4, averaging=2,
+            backend=backend,
+        ).train()  # fmt: skip
+        return model._get_arrays(), lines[-1] | {"train_seconds": 0}
+
+    (ours, line), (expected, expected_line) = train("jax"), train("python")
+    for key, value in expected.items():
+        np.testing.assert_allclose(ours[key], value, atol=1e-7)
+    assert line.keys() == expected_line.keys()
+    assert line.get("solver_iterations") == expected_line.get("solver_iterations")
+
+
+@pytest.mark.parametrize("name", ["gaussian", "ising"])
+def test_ais_and_sampling(name):
+    model = zoo.make(name)
+    exact, expected = mfng.evaluate(model).log_z, decode(model, draw_states(model, 50, 10))
+    with use_backend("jax"):
+        estimate = mfng.evaluate(model, method="ais", steps=300, max_steps=300)
+        drawn = decode(model, draw_states(model, 50, 10))
+    assert estimate.log_z == pytest.approx(exact, abs=0.05)
+    assert np.isclose(drawn, expected, atol=1e-3).mean() > 0.95
+
+
+@pytest.mark.both_versions
+def test_our_loops_stop_early_in_a_users_function_and_other_scans_are_untouched():
+    model, generator = zoo.make("rbm"), np.random.default_rng(0)
+    state = {x.name: pt.matrix() for x in model.layers}
+    gradient = {n: pt.grad(model.energy(state).mean(), p) for n, p in model.params.items()}
+    solution = mfng.MinRes(1e-10, max_iterations=10**12)(mfng.Metric(model, state), gradient, 0.1)
+    outputs, states = [solution.value["W1"], solution.iterations], list(state.values())
+    data = [generator.integers(2, size=(9, x.size)).astype(float) for x in model.layers]
+    value, iterations = pytensor.function(states, outputs, mode="JAX")(*data)
+    exact = mfng.SampleSpace()(mfng.Metric(model, state), gradient, 0.1).value
+    np.testing.assert_allclose(value, Function(states, exact)(*data)["W1"], atol=1e-8)
+    assert iterations <= 10
+
+    start = pt.scalar()
+    theirs = pytensor.scan(
+        lambda x: (2 * x, until(x > 4)), outputs_info=start, n_steps=9, return_updates=False
+    )
+    with pytest.raises(NotImplementedError):
+        pytensor.function([start], theirs[-1], mode="JAX")
+
+
+def test_float32_products_ask_for_full_precision():
+    matrix = pt.fmatrix()
+    steps = constant(2, "int64")
+    last = loop(lambda _, c: {"x": pt.dot(c["x"], matrix)}, {"x": matrix}, steps, "powers")
+    with use_backend("jax"):
+        function = Function([matrix], last)
+    text = function._function._once.lower(np.eye(2, dtype="float32"), 2).as_text()
+    products = [line for line in text.splitlines() if "dot_general" in line]
+    assert products and all("HIGHEST" in line for line in products)
+
+
+@pytest.mark.both_versions
+def test_state_and_data_stay_on_the_device(rows, monkeypatch):
+    trainer = mfng.Trainer(
+        mfng.datasets.Array(np.tile(rows, (20, 1))), mfng.DBM([6, 3]), batch_size=10, epochs=1
+    )
+    with use_backend("jax"):
+        run = Run(trainer, None)
+    run._advance()
+    uploads, device_put = [], jax.device_put
+    monkeypatch.setattr(jax, "device_put", lambda x: uploads.append(x) or device_put(x))
+    monkeypatch.setattr(Run, "_read_logged", None)
+    with jax.transfer_guard("disallow"):
+        calls = next(n for n in itertools.count(1) if run._advance() or run.finished)
+    assert run.update == 200 and calls < 100
+    # A call takes its count, its rates and its row numbers.
+    assert [(x.dtype.kind, x.ndim) for x in uploads] == calls * [("f", 1), ("i", 2), ("i", 0)]
+    held = [x.container.storage[0] for x in run._step.function._updated]
+    held += [x for logged in run._unread for x in logged.values()]
+    # JAX keeps a NumPy copy of any array that was read back.
+    assert all(isinstance(x, jax.Array) and x._npy_value is None for x in held)
+
+
+def test_runs_resume_across_back_ends_and_record_what_ran(cli, config, tmp_path):
+    def train(out, backend, epochs):
+        arguments = ["--set", f"epochs={epochs}", "--set", "schedule=!obj:mfng.Constant {}"]
+        cli("train", config, "--out", out, "--backend", backend, "--resume", *arguments)
+        return RunFolder(tmp_path / out).read_checkpoint()
+
+    _, expected = train("whole", "python", 3)
+    for epochs, backend in enumerate(["python", "jax", "python"], 1):
+        header, arrays = train("mixed", backend, epochs)
+        assert header["ran_on"]["backend"] == backend
+        ran_on = json.loads((tmp_path / "mixed/ran_on.json").read_text())
+        assert ran_on[-1]["backend"] == backend and len(ran_on) == epochs
+    assert ran_on[1]["device"].startswith(jax.default_backend())
+    np.testing.assert_allclose(arrays["live/params/W1"], expected["live/params/W1"], atol=1e-5)
+
+
+def test_info(cli):
+    facts = cli("info", "--backend", "jax").out
+    assert jax.__version__ in facts and pytensor.__version__ in facts
+    assert ("finds no GPU" in facts) == (jax.default_backend() == "cpu")

@@ -1,0 +1,73 @@
+"""The Kronecker metric, the KL bound and marginalized chains, against dense algebra."""
+
+import numpy as np
+import pytest
+import zoo
+
+import mfng
+from mfng.graph.function import Function, constant
+from mfng.kronecker import Factor, share_factors
+from mfng.training.run import Run
+
+
+def test_factors_settle_on_the_leading_eigenvalues_and_solve_like_a_dense_matrix():
+    generator = np.random.default_rng(0)
+    rows = 1.0 * (generator.normal(size=(400, 2)) @ generator.normal(size=(2, 12)) > 0) - 0.5
+    loadings = constant(0.1 * generator.normal(size=(12, 5)), "float64")
+    factor = Factor(loadings, constant(np.full(12, 0.25), "float64"), constant(0.4, "float64"))
+    target, _ = factor.refit(constant(rows, "float64"))
+    step = Function([], {}, {loadings: (loadings + target) / 2})
+    for _ in range(400):
+        step()
+    values, vectors = np.linalg.eigh(rows.T @ rows / len(rows))
+    assert (values > 0.5).sum() == (values > 0.35).sum() == 2
+    dense = vectors * np.maximum(values, 0.4) @ vectors.T
+    matrix = generator.normal(size=(12, 12))
+    given = constant(matrix, "float64")
+    solves = [factor.solve_between(given, factor), factor.solve_vector(given[0])]
+    both, vector = Function([], dict(zip("ab", solves, strict=True))).evaluate()
+    np.testing.assert_allclose(dense @ both @ dense, matrix, atol=1e-6)
+    np.testing.assert_allclose(dense @ vector, matrix[0], atol=1e-6)
+
+
+def test_a_dbm_has_one_factor_a_layer_and_a_pairwise_model_one_in_all():
+    owners = share_factors(mfng.DBM([4, 4, 4]))
+    assert len(owners) == 7 and len(set(owners.values())) == 3
+    assert owners["W1", 1] == owners["W2", 0] == owners["bias1", 0]
+    assert len(set(share_factors(mfng.BoltzmannMachine(4)).values())) == 1
+
+
+def one_update(rows, **settings):
+    model = zoo.randomize(mfng.DBM([6, 3, 2], dtype="float64"), 0)
+    settings = {"centering": "fixed", "schedule": mfng.Constant(), "max_kl": None} | settings
+    run = Run(mfng.Trainer(mfng.datasets.Array(rows), model, updates=1, **settings), None)
+    before = model._get_arrays()
+    run._advance()
+    step = {n: x.get_value() - before[f"params/{n}"] for n, x in model.params.items()}
+    return model, step, run._step.state()
+
+
+@pytest.mark.parametrize("direction", [mfng.SML(), mfng.KroneckerNaturalGradient()])
+@pytest.mark.both_versions
+def test_a_step_is_cut_to_its_kl_bound_and_a_smaller_one_is_left_alone(rows, direction):
+    settings = {"direction": direction, "negative_phase": mfng.PersistentChains(50, 1, False)}
+    model, free, state = one_update(rows, learning_rate=1, **settings)
+    v, h1, h2 = (state[f"chains/{name}"] - x.get_value() for name, x in model.offsets.items())
+    change = (v @ free["W1"] * h1).sum(1) + (h1 @ free["W2"] * h2).sum(1)
+    kl = (change + v @ free["bias0"] + h1 @ free["bias1"] + h2 @ free["bias2"]).var() / 2
+    for bound, share in [(kl / 9, 1 / 3), (2 * kl, 1)]:
+        _, step, _ = one_update(rows, learning_rate=1, max_kl=bound, **settings)
+        for name in free:
+            np.testing.assert_allclose(step[name], share * free[name], atol=1e-12)
+
+
+def test_marginalized_chains_give_the_same_step_with_less_noise(rows):
+    def steps(marginalize, chains, seeds):
+        phase = mfng.PersistentChains(chains, 10, marginalize)
+        settings = {"negative_phase": phase, "direction": mfng.SML(), "learning_rate": 1}
+        return np.array([one_update(rows, seed=x, **settings)[1]["W1"] for x in range(seeds)])
+
+    [exact] = steps(False, 40_000, 1)
+    np.testing.assert_allclose(steps(True, 40_000, 1)[0], exact, atol=0.007)
+    errors = [np.mean((steps(choice, 100, 4) - exact) ** 2) for choice in (True, False)]
+    assert errors[0] < errors[1] / 2

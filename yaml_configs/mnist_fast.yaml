@@ -1,0 +1,17 @@
+# The best natural-gradient recipe that we found, tuned on 10,000 rows held out of the training
+# set. Give it any time with -t: the schedule stretches to fit. See docs/speed.md.
+!obj:mfng.Trainer {
+  dataset: !obj:mfng.datasets.MNIST {which_set: train},
+  model: !obj:mfng.DBM {layer_sizes: [784, 400, 100], hidden_bias: [-1.5, -2]},
+  positive_phase: !obj:mfng.MeanField {steps: 2},
+  negative_phase: !obj:mfng.PersistentChains {chains: 256, steps: 2, marginalize: true},
+  direction: !obj:mfng.KroneckerNaturalGradient {damping: 0.3, rank: 48},
+  learning_rate: 0.14,
+  schedule: !obj:mfng.Linear {warmup: 0.01},
+  rate_multipliers: {W2: 0.3, bias2: 0.3},
+  max_kl: 8,
+  l2: 2e-5,
+  batch_size: 256,
+  time_budget: 240,
+  seed: 1,
+}
