@@ -1,4 +1,4 @@
-"""Time whole updates beside their floor: the same dense matrix products alone, in NumPy."""
+"""Time whole updates beside their floor: the same dense matrix products alone, on that device."""
 
 import argparse
 import itertools
@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 
 import mfng
 from mfng.derived import derive
-from mfng.graph.backend import BACKENDS, use_backend
+from mfng.graph.backend import BACKENDS, current_backend, describe_backend, use_backend
 from mfng.graph.function import Function, constant
 from mfng.sampling.annealing import Annealer
 from mfng.sampling.base_model import fit_base
@@ -26,10 +26,17 @@ CONFIGS = Path(__file__).resolve().parents[1] / "yaml_configs"
 WARM_UP = 20  # updates, so that the chains hold typical states
 AIS_CHAINS, AIS_STEPS = 128, 20
 LATERAL_SWEEPS = 10
+GPU_UPDATES = 32  # in one timed call
+MINRES_15 = ("direction.solver.rtol=0", "direction.solver.max_iterations=15")
+LARGE = ("model.layer_sizes=[784, 4000, 1000]", "batch_size=4096", "negative_phase.chains=4096")
 
 # A product is (rows, depth, columns, whether the left and the right factor are transposed).
 Product = tuple[int, int, int, bool, bool]
 Case = tuple[Callable[[], object], list[Product], int]  # the work, its products, its repeats
+
+
+def on_gpu() -> bool:
+    return describe_backend()["device"] != "cpu"
 
 
 def upward(rows: int, sizes: list[int]) -> list[Product]:
@@ -64,12 +71,18 @@ def update_products(trainer: mfng.Trainer) -> list[Product]:
     return products
 
 
-def update_case(config: str, *overrides: str) -> Case:
-    trainer = mfng.load_config(CONFIGS / f"{config}.yaml", overrides)
-    run = Run(trainer, None)
-    for _ in range(WARM_UP):
-        run._advance()
-    return run._advance, update_products(trainer), 1
+def update_case(config: str, *overrides: str, warm_up: int = WARM_UP) -> Case:
+    trainer = mfng.load_config(CONFIGS / f"{config}.yaml", [*overrides, "epochs=1e9"])
+    run, updates = Run(trainer, None), GPU_UPDATES if on_gpu() else 1
+
+    def advance(count: int = updates) -> None:
+        """Each call waits for the device to finish."""
+        end = run.update + count
+        while run.update < end:
+            run._advance(end - run.update)
+
+    advance(warm_up)
+    return advance, update_products(trainer), updates
 
 
 def ais_case() -> Case:
@@ -101,17 +114,40 @@ CASES: dict[str, Callable[[], Case]] = {
     "sml": lambda: update_case("mnist_sml"),
     "sml_256": lambda: update_case("mnist_mfng", "direction=!obj:mfng.SML {}"),
     "mfng_diag": lambda: update_case("mnist_mfng_diag"),
-    "mfng_minres15": lambda: update_case(
-        "mnist_mfng", "direction.solver.rtol=0", "direction.solver.max_iterations=15"
-    ),
+    "mfng_minres15": lambda: update_case("mnist_mfng", *MINRES_15),
     "mfng_exact": lambda: update_case("mnist_mfng", "direction.solver=!obj:mfng.SampleSpace {}"),
     "ais_step": ais_case,
     "lateral_100": lambda: lateral_case(100),
     "lateral_1000": lambda: lateral_case(1000),
+    "large": lambda: update_case("mnist_mfng", *MINRES_15, *LARGE, warm_up=1),
 }
 
 
+def device_floor(products: list[Product]) -> Callable[[], object]:
+    """On JAX's device, in full float32. Each product has arguments of its own, or XLA would
+    compute equal ones once.
+    """
+    import jax
+
+    def stored(rows: int, columns: int, flip: bool) -> jax.Array:
+        shape = (columns, rows) if flip else (rows, columns)
+        return jax.random.uniform(jax.random.key(0), shape, np.float32)
+
+    pairs = {x: (stored(x[0], x[1], x[3]), stored(x[1], x[2], x[4])) for x in set(products)}
+
+    @jax.jit
+    def multiply(factors: list) -> list:
+        return [
+            jax.numpy.matmul(a.T if x[3] else a, b.T if x[4] else b, precision="highest")
+            for x, (a, b) in zip(products, factors, strict=True)
+        ]
+
+    return lambda: jax.block_until_ready(multiply([pairs[x] for x in products]))
+
+
 def floor(products: list[Product]) -> Callable[[], object]:
+    if current_backend() == "jax":
+        return device_floor(products)
     generator, factors = np.random.default_rng(0), {}
     for product in set(products):
         rows, depth, columns, flip_left, flip_right = product
@@ -132,11 +168,20 @@ def milliseconds(jobs: list[Callable[[], object]], seconds: float, rounds: int =
         for job, taken in zip(jobs, times, strict=True):
             time.sleep(0.15)  # the other job's threads go on spinning for a moment
             job()
-            deadline = time.perf_counter() + seconds / rounds / len(jobs)
-            while (began := time.perf_counter()) < deadline:
+            deadline, began = time.perf_counter() + seconds / rounds / len(jobs), 0.0
+            while began < deadline:
+                began = time.perf_counter()
                 job()
                 taken.append(time.perf_counter() - began)
+                began += taken[-1]
     return [1000 * statistics.median(taken) for taken in times]
+
+
+def measure(name: str, seconds: float) -> dict[str, float]:
+    work, products, repeats = CASES[name]()
+    rounds = 1 if name == "large" and not on_gpu() else 4
+    ms, floor_ms = milliseconds([work, floor(products)], seconds, rounds)
+    return {"ms": ms / repeats, "floor_ms": floor_ms, "ratio": ms / repeats / floor_ms}
 
 
 def main() -> None:
@@ -145,15 +190,16 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--backend", choices=BACKENDS)
     parser.add_argument("--seconds", type=float, default=3.0, help="of timing, for each case")
-    parser.add_argument("--case", action="append", choices=list(CASES), help="default: all")
+    parser.add_argument(
+        "--case", action="append", choices=list(CASES), help="default: all, but large only on a GPU"
+    )
     options = parser.parse_args()
     results = {}
     with threadpool_limits(options.threads, "blas"), use_backend(options.backend):
-        for name in options.case or CASES:
-            work, products, repeats = CASES[name]()
-            ms, floor_ms = milliseconds([work, floor(products)], options.seconds)
-            ms /= repeats
-            results[name] = {"ms": ms, "floor_ms": floor_ms, "ratio": ms / floor_ms}
+        print(describe_backend(), file=sys.stderr)
+        for name in options.case or [x for x in CASES if x != "large" or on_gpu()]:
+            results[name] = measure(name, options.seconds)
+            ms, floor_ms, _ = results[name].values()
             line = f"{name:16} {ms:9.2f} ms   floor {floor_ms:9.2f} ms   {ms / floor_ms:5.2f}x"
             print(line, file=sys.stderr if options.json else sys.stdout, flush=True)
     if options.json:

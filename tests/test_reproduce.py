@@ -1,11 +1,9 @@
 import subprocess
 import sys
 
-import pytest
 from oracle import ROOT
 
 
-@pytest.mark.thorough
 def test_the_centering_script_draws_everything_and_resumes(tmp_path):
     options = ["--epochs", 1, "--long-epochs", 2, "--rows", 20, "--ais-steps", 2, "--samples", 200]
     options += ["--set", "dataset.stop=50", "--set", "model.layer_sizes=[784, 30, 25]"]
@@ -27,3 +25,22 @@ def test_the_centering_script_draws_everything_and_resumes(tmp_path):
         and "Training" in first.stderr
         and "Training" not in second.stderr
     )
+
+
+def test_the_mfng_script_draws_both_figures(tmp_path, monkeypatch, capsys):
+    import reproduce_mfng
+
+    runs = {name: reproduce_mfng.RUNS[name] for name in ("mfng", "sml")}
+    monkeypatch.setattr(reproduce_mfng, "RUNS", runs)
+    monkeypatch.setattr(reproduce_mfng, "SUGGESTIONS", {"Loose": ["direction.solver.rtol=0.1"]})
+    monkeypatch.setattr(reproduce_mfng, "BATCHES", (8, 16))
+    monkeypatch.setattr(reproduce_mfng, "SIZES", (8,))
+    options = ["--out", tmp_path, "--ais-steps", 2, "--suggestion-updates", 1, "--seconds", 0.01]
+    for change in ("dataset.stop=256", "epochs=1", "model.layer_sizes=[784, 8, 4]"):
+        options += ["--set", change]
+    monkeypatch.setattr(sys, "argv", ["script", *map(str, options)])
+    reproduce_mfng.main()
+    table = capsys.readouterr().out
+    score = float(table.split("| SML |")[1].split("\n")[0].split("/")[-1].split(",")[0].strip(" |"))
+    assert -210 < score < -190  # two updates leave it near independent pixels
+    assert "| Loose |" in table and len(list(tmp_path.glob("figure?.png"))) == 2

@@ -1,0 +1,1 @@
+"""The races of race.py, and what the reproductions share with them."""
