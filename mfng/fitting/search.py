@@ -24,6 +24,7 @@ _TRIAL_SECONDS, _UPDATE_SECONDS, _WEIGHT_SECONDS = 2.0, 5e-4, 4e-8
 _SEARCH_SECONDS = 120
 _FIRST_TRIALS = 8  # that a large table gets the time for, even so
 _FIRST_UPDATES = 2000
+_MAX_HIDDEN = 512
 _AIS_STEPS = 1000
 _MIN_GAIN = 2e-4  # of the score, below which a change is not worth its cost
 _QUICK_UNITS = 1e8  # states times units that enumeration lists in a second or two
@@ -140,15 +141,20 @@ class Search:
     def _climb(self, best: Trial, field: str, factor: float) -> Trial:
         start = best
         for move in (_scale(field, factor), _scale(field, 1 / factor)):
-            while True:
-                recipe = move(best.recipe)
+            recipe, chances = best.recipe, 2 if field == "l1" else 1  # a weak l1 does nothing
+            while chances:
+                recipe = move(recipe)
                 spent = sum(map(self._work, {*self.tried, recipe}))
-                if spent > max(_SEARCH_SECONDS, _FIRST_TRIALS * self._work(self.first)):
+                is_too_wide = field == "hidden" and recipe.hidden[0] > _MAX_HIDDEN
+                if is_too_wide or spent > max(
+                    _SEARCH_SECONDS, _FIRST_TRIALS * self._work(self.first)
+                ):
                     break
                 trial = self._try(recipe)
-                if trial is None or not self._gains(trial, best):
-                    break
-                best = trial
+                if trial is not None and self._gains(trial, best):
+                    best = trial
+                else:
+                    chances -= 1
             if best is not start:
                 break
         return best
