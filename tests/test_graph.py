@@ -133,5 +133,5 @@ def test_functions_are_shared_only_between_equal_graphs():
         return Function([], last)
 
     first, same_form, other_constant = doubling(2.0, 1), doubling(2.0, 5), doubling(3.0, 1)
-    assert first._function is same_form._function
+    assert first._runner is same_form._runner
     assert [f()["x"] for f in (first, same_form, other_constant)] == [8, 40, 27]

@@ -110,7 +110,7 @@ def test_float32_products_ask_for_full_precision():
     last = loop(lambda _, c: {"x": pt.dot(c["x"], matrix)}, {"x": matrix}, steps, "powers")
     with use_backend("jax"):
         function = Function([matrix], last)
-    text = function._function._once.lower(np.eye(2, dtype="float32"), 2).as_text()
+    text = function._runner._once.lower(np.eye(2, dtype="float32"), 2).as_text()
     products = [line for line in text.splitlines() if "dot_general" in line]
     assert products and all("HIGHEST" in line for line in products)
 
@@ -145,8 +145,7 @@ def test_runs_resume_across_back_ends_and_record_what_ran(cli, config, tmp_path)
 
     _, expected = train("whole", "python", 3)
     for epochs, backend in enumerate(["python", "jax", "python"], 1):
-        header, arrays = train("mixed", backend, epochs)
-        assert header["ran_on"]["backend"] == backend
+        _, arrays = train("mixed", backend, epochs)
         ran_on = json.loads((tmp_path / "mixed/ran_on.json").read_text())
         assert ran_on[-1]["backend"] == backend and len(ran_on) == epochs
     assert ran_on[1]["device"].startswith(jax.default_backend())

@@ -1,6 +1,5 @@
 """Compilation. Graphs of the same form share one compiled function, whatever their values."""
 
-import contextlib
 from collections.abc import Hashable, Sequence
 from typing import Any
 
@@ -11,13 +10,8 @@ from pytensor.graph import Constant, clone_replace
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.scan.op import Scan
 
-from mfng.graph.backend import (
-    compile_mode,
-    current_backend,
-    device_runner,
-    kernel_threads,
-    without_c_compiler,
-)
+from mfng.graph import host
+from mfng.graph.backend import current_backend, device_runner
 from mfng.graph.tree import Tensor, Tree
 
 _compiled: dict[Hashable, Any] = {}
@@ -56,48 +50,22 @@ class Function:
         self._names, self._updated = list(outputs), list(updates)
         used = graph_inputs([*results, *updates])
         self._shared = [x for x in used if isinstance(x, SharedVariable)]
-        self._inputs = [*inputs, *self._shared]
-        self.backend = current_backend()
-        uses_kernel = self.backend == "numba" and any(
-            variable.ndim == 2 and variable.dtype == "float32" for variable in self._inputs
-        )
-        self._threads = kernel_threads if uses_kernel else contextlib.nullcontext
-        self._sizes = {
-            x for x in self._shared if x.ndim == 0 and x.dtype == "int64" and x not in updates
-        }
-        self._uploaded: dict[Tensor, tuple[Any, Any]] = {}
-        fixed = [i for i, x in enumerate(self._inputs) if x in self._sizes]
-        form = (self.backend, _form(self._inputs, results), *fixed)
+        self._carried = tuple(map(self._shared.index, updates))
+        # Sizes and step counts, which JAX must know while it compiles.
+        fixed = [
+            len(inputs) + index
+            for index, x in enumerate(self._shared)
+            if x.ndim == 0 and x.dtype == "int64" and x not in updates
+        ]
+        backend, inputs = current_backend(), [*inputs, *self._shared]
+        form = (backend, _form(inputs, results), *fixed)
         if form not in _compiled:
-            with without_c_compiler() if self.backend == "python" else contextlib.nullcontext():
-                _compiled[form] = self._compile(results, fixed)
-        self._function = _compiled[form]
-
-    def _compile(self, results: list[Tensor], fixed: list[int]) -> Any:
-        arguments = [variable.type() for variable in self._inputs]
-        results = clone_replace(results, dict(zip(self._inputs, arguments, strict=True)))
-        if self.backend == "jax":
-            return device_runner().Runner(arguments, results, fixed)
-        return pytensor.function(
-            arguments,
-            results,
-            mode=compile_mode(self.backend),
-            on_unused_input="ignore",
-            trust_input=True,
-        )
-
-    def _on_device(self, variable: Tensor) -> Any:
-        """A shared variable is uploaded once, and again only after it is set."""
-        value = variable.container.storage[0]
-        if variable in self._sizes:
-            return int(value)
-        if self._uploaded.get(variable, [None])[0] is not value:
-            self._uploaded[variable] = value, device_runner().upload(value, variable.dtype)
-        return self._uploaded[variable][1]
-
-    def _upload(self, arguments: Sequence[Any]) -> list[Any]:
-        pairs = zip(arguments, self._inputs, strict=False)
-        return [device_runner().upload(value, variable.dtype) for value, variable in pairs]
+            arguments = [variable.type() for variable in inputs]
+            results = clone_replace(results, dict(zip(inputs, arguments, strict=True)))
+            module = device_runner() if backend == "jax" else host
+            _compiled[form] = module.Runner(arguments, results, fixed)
+        self._runner = _compiled[form]
+        self.on_device: bool = self._runner.on_device
 
     def _store(self, values: Sequence[Any]) -> None:
         for variable, value in zip(self._updated, values, strict=True):
@@ -105,28 +73,22 @@ class Function:
 
     def evaluate(self, *arguments: Any) -> list[Any]:
         """The outputs, then the updated values, with nothing stored."""
-        if self.backend == "jax":
-            values = [*self._upload(arguments), *map(self._on_device, self._shared)]
-            return [np.array(result) for result in self._function(*values)]
-        values = [*arguments, *(variable.container.storage[0] for variable in self._shared)]
-        with self._threads(), np.errstate(all="ignore"):
-            # Numba would compile again for another memory layout, or for a read-only array.
-            pairs = zip(values, self._inputs, strict=True)
-            values = [np.require(x, variable.dtype, ("C", "W", "E")) for x, variable in pairs]
-            return [np.asarray(result) for result in self._function(*values)]
+        return list(self._runner(arguments, self._shared))
 
     def __call__(self, *arguments: Any) -> dict[str, np.ndarray]:
         results = self.evaluate(*arguments)
         self._store(results[len(self._names) :])
         return dict(zip(self._names, results, strict=False))
 
-    def repeat(self, count: int, *stacked: Any) -> dict[str, Any]:
-        """Under JAX only: ``count`` calls as one, on the first entries of the stacked arguments.
+    def repeat(self, calls: Sequence[Sequence[Any]], room: int) -> dict[str, Any]:
+        """One call for each set of arguments, up to ``room``. Returns the sums of the outputs.
 
-        Returns the sums of the outputs. They and the updated variables stay on the device.
+        A device runs them all as one, and the sums and the updated variables stay there.
         """
-        carried = tuple(map(self._shared.index, self._updated))
-        shared = list(map(self._on_device, self._shared))
-        sums, state = self._function.repeat(count, self._upload(stacked), shared, carried)
+        sums, state = self._runner.repeat(calls, self._shared, self._carried, room)
         self._store(state)
         return dict(zip(self._names, sums, strict=True))
+
+    def warm_up(self, arguments: Sequence[Any], room: int) -> None:
+        """Compile `repeat`, and change nothing. Numba and JAX compile at the first call."""
+        self._runner.warm_up(arguments, self._shared, self._carried, room)

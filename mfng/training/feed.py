@@ -38,8 +38,7 @@ class Feed:
         self.batches = Batches(rows, self._batch_size, self._seed)
         if self._resident:
             for name, states in rows.states(slice(None)).items():
-                uploaded = device_runner().upload(states, rows.dtype)
-                self._resident[name].container.storage[0] = uploaded
+                device_runner().keep_on_device(self._resident[name], states)
 
     def arguments(self, update: int) -> list[np.ndarray]:
         return [self.batches.indices(update)] if self._resident else self.batches.states(update)

@@ -122,25 +122,23 @@ class Run:
     def _line_is_due(self) -> bool:
         return self.finished or self._has_line(self.update)
 
-    def _advance(self, most: int | None = None) -> None:
+    def _advance(self, most: float = math.inf) -> None:
         """One call: an update, or on a device as many as fit before the next line of metrics."""
         began, count = time.perf_counter(), 1
-        most = int(min(most or self._step.feed.updates_a_call, _SECONDS_A_CALL / self._pace))
+        most = int(min(most, self._step.feed.updates_a_call, _SECONDS_A_CALL / self._pace))
         while count < most and self._progress_after(count) < 1:
             if self._has_line(self.update + count):
                 break
             count += 1
         rates = [self._rate_after(step) for step in range(count)]
         self._unread.append(self._step.run(rates, self.update))
-        if not self._is_on_device:
-            self._read_logged()
         seconds = time.perf_counter() - began
         self.update, self.train_seconds = self.update + count, self.train_seconds + seconds
         self._pace = max(seconds / count, 1e-9)
 
     @property
     def _is_on_device(self) -> bool:
-        return self._step.function.backend == "jax"
+        return self._step.function.on_device
 
     def _read_logged(self) -> None:
         for logged in self._unread:

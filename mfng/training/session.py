@@ -138,7 +138,6 @@ class _Session:
             "position": position,
             "finished": run.finished and self.phase == len(self.trainers) - 1,
             "earlier_columns": self.earlier_columns,
-            "ran_on": describe_backend(),
         }
         self.folder.save_checkpoint(header, model_arrays | arrays | self.earlier)
 

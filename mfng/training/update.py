@@ -33,20 +33,11 @@ class Update:
 
     def run(self, rates: Sequence[float], first: int) -> dict[str, Any]:
         """Updates from number ``first``, one a rate. Returns the sums of what they log."""
-        if self.function.backend != "jax":
-            [rate] = rates
-            return self.function(rate, *self.feed.arguments(first))
-        size = self.feed.updates_a_call  # padded, so that one compiled function serves all counts
-        batches = [self.feed.arguments(first + step) for step in range(max(len(rates), 1))]
-        stacked = [np.resize(x, (size, *x[0].shape)) for x in zip(*batches, strict=True)]
-        return self.function.repeat(len(rates), np.resize(rates, size), *stacked)
+        calls = [(rate, *self.feed.arguments(update)) for update, rate in enumerate(rates, first)]
+        return self.function.repeat(calls, self.feed.updates_a_call)
 
     def compile(self) -> None:
-        """Numba and JAX compile at the first call."""
-        if self.function.backend == "jax":
-            self.run([], 0)
-        else:
-            self.function.evaluate(0.0, *self.feed.arguments(0))
+        self.function.warm_up((0.0, *self.feed.arguments(0)), self.feed.updates_a_call)
 
     def state(self) -> Arrays:
         return {name: np.array(x.get_value()) for name, x in self.context._variables.items()}

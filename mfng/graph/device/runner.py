@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,12 +11,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from mfng.graph.device.dispatch import lower
+from mfng.graph.host import Values
 from mfng.graph.tree import Tensor
 
 log = logging.getLogger("mfng")
 
 _CPU_DATA_BYTES = 400_000_000  # there a copy of the data saves little, and costs the same memory
 _MAX_DATA_BYTES = 4_000_000_000
+
+_copies: weakref.WeakKeyDictionary[Tensor, tuple[np.ndarray, Any]] = weakref.WeakKeyDictionary()
 
 
 def device() -> Any:
@@ -38,19 +42,38 @@ def room_for_data() -> int:
     return min(memory // 4, _MAX_DATA_BYTES) if memory else _CPU_DATA_BYTES
 
 
-def upload(value: Any, dtype: str) -> Any:
+def _upload(value: Any, dtype: str) -> Any:
     with jax.enable_x64():
-        return value if isinstance(value, jax.Array) else jax.device_put(np.array(value, dtype))
+        return jax.device_put(np.array(value, dtype))
+
+
+def keep_on_device(variable: Tensor, value: np.ndarray) -> None:
+    """Set a shared variable, leaving no copy on the host."""
+    variable.container.storage[0] = _upload(value, variable.dtype)
+
+
+def _on_device(variable: Tensor) -> Any:
+    """A shared variable is uploaded once, and again only after it is set."""
+    value = variable.container.storage[0]
+    if isinstance(value, jax.Array):
+        _copies.pop(variable, None)
+        return value
+    if _copies.get(variable, [None])[0] is not value:
+        _copies[variable] = value, _upload(value, variable.dtype)
+    return _copies[variable][1]
 
 
 class Runner:
-    """The inputs at the positions `fixed` are sizes and step counts, which JAX compiles in."""
+    """Like `host.Runner`. The inputs at the positions `fixed` are compiled in."""
+
+    on_device = True
 
     def __init__(
         self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], fixed: list[int]
     ) -> None:
         announce()
         lowered = lower(inputs, outputs)
+        self._dtypes, self._fixed = [variable.dtype for variable in inputs], fixed
 
         def once(*arguments: Any) -> list[Any]:
             return lowered(*(np.asarray(x) if i in fixed else x for i, x in enumerate(arguments)))
@@ -75,17 +98,35 @@ class Runner:
             lambda given: jax.jit(repeat, static_argnums=[0, *(3 + i - given for i in fixed)])
         )
 
-    def __call__(self, *arguments: Any) -> list[Any]:
-        with jax.enable_x64():
-            return list(self._once(*arguments))
+    def _values(self, arguments: Values, shared: Sequence[Tensor]) -> list[Any]:
+        return [*map(_upload, arguments, self._dtypes)] + [
+            int(x.container.storage[0]) if position in self._fixed else _on_device(x)
+            for position, x in enumerate(shared, len(arguments))
+        ]
 
-    def repeat(
-        self, count: int, stacked: list[Any], shared: list[Any], carried: tuple[int, ...]
-    ) -> tuple[list[Any], list[Any]]:
-        """One call for each of the first ``count`` entries of the ``stacked`` arguments. Returns
-        the sums of the outputs, and the last values of the ``carried`` ones among ``shared``.
-        """
+    def __call__(self, arguments: Values, shared: Sequence[Tensor]) -> list[np.ndarray]:
         with jax.enable_x64():
-            run = self._repeat(len(stacked))
-            sums, state = run(carried, upload(count, "int64"), stacked, *shared)
-            return jax.block_until_ready((sums, state))
+            return [np.array(x) for x in self._once(*self._values(arguments, shared))]
+
+    def _run(
+        self,
+        count: int,
+        calls: Sequence[Values],
+        shared: Sequence[Tensor],
+        carried: tuple[int, ...],
+        room: int,
+    ) -> Any:
+        # Padded, so that one compiled function serves all counts.
+        padded = [*calls, *[calls[0]] * (room - len(calls))]
+        stacked = [np.array(each) for each in zip(*padded, strict=True)]
+        values, given = self._values(stacked, shared), len(stacked)
+        with jax.enable_x64():
+            run = self._repeat(given)
+            results = run(carried, _upload(count, "int64"), values[:given], *values[given:])
+            return jax.block_until_ready(results)
+
+    def repeat(self, calls: Sequence[Values], *rest: Any) -> Any:
+        return self._run(len(calls), calls, *rest)
+
+    def warm_up(self, arguments: Values, *rest: Any) -> None:
+        self._run(0, [arguments], *rest)
