@@ -41,6 +41,7 @@ def job_environment(folder: Path, cache: Path, threads: int) -> dict[str, str]:
         if flag and "compiledir=" not in flag
     ]
     return {
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # or the first job takes most of a shared GPU
         **os.environ,
         **{f"{name}_NUM_THREADS": str(threads) for name in _THREAD_VARIABLES},
         "PYTENSOR_FLAGS": ",".join([*flags, f'base_compiledir="{cache}"']),

@@ -46,9 +46,7 @@ def _dask(address: str) -> Iterator[Pool]:
     try:
         import distributed
     except ModuleNotFoundError:
-        raise UserError(
-            "--scheduler needs Dask. In mfng's folder, run: pip install '.[dask]'"
-        ) from None
+        raise UserError("--scheduler needs Dask: pip install 'mfng[dask]'") from None
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS)
     except (OSError, ValueError) as error:
