@@ -1,6 +1,5 @@
 """Moving a model's offsets without changing its distribution."""
 
-import weakref
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +11,7 @@ from mfng.graph.backend import use_backend
 from mfng.graph.function import Function, constant
 from mfng.graph.rewrite import simplify, substitute
 from mfng.graph.tree import Tree, tree_map
-from mfng.model import Arrays, Model
+from mfng.model import Arrays, Model, once_a_model
 from mfng.probe import Probe, agree
 
 
@@ -24,12 +23,8 @@ class Biases:
     absorb_offsets: bool
 
 
-_found: weakref.WeakKeyDictionary[Model, Biases] = weakref.WeakKeyDictionary()
-
-
+@once_a_model
 def find_biases(model: Model) -> Biases:
-    if model in _found:
-        return _found[model]
     probe = Probe(model)
     state = probe.random_state(rows=2)
     by_layer = {}
@@ -46,8 +41,7 @@ def find_biases(model: Model) -> Biases:
         for offset in probe.model.offsets.values()
         for layer, shift in probe.response(offset, state)[1].items()
     )
-    _found[model] = Biases(by_layer, absorb)
-    return _found[model]
+    return Biases(by_layer, absorb)
 
 
 def shift_biases(model: Model, params: Tree, moves: Tree) -> Tree:

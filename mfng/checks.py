@@ -22,9 +22,8 @@ def check_model(model: Model) -> None:
     except (ValueError, TypeError, LookupError, AssertionError) as error:
         raise UserError(
             f"{type(model).__name__}: its energy, penalty or monitors fail on random rows, with "
-            f"{type(error).__name__}: "
-            f"{str(error).splitlines()[0] if str(error) else ''}. Check the "
-            "shapes, the parameters' names, and that the state is read by layer name: "
+            f"{type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}. Check "
+            "the shapes, the parameters' names, and that the state is read by layer name: "
             f"{', '.join(model.offsets)}."
         ) from error
     model._is_checked = True
@@ -85,9 +84,8 @@ def _check_discrete(probe: Probe, layer: Layer, state: Arrays) -> None:
     if not is_affine or not agree(probe.energy(before) - probe.energy(after), change):
         raise UserError(
             f"the energy is not linear in each single unit of layer '{name}'. A unit may not "
-            "multiply itself (mfng.symmetric(J, layer.units) removes such terms), nor "
-            "pass through a "
-            "comparison or a nonlinear function."
+            "multiply itself (mfng.symmetric(J, layer.units) removes such terms), nor pass "
+            "through a comparison or a nonlinear function."
         )
     elsewhere = state | {name: probe.random_state(3)[name]}
     if not layer.lateral and not agree(probe.slopes(elsewhere)[name], probe.slopes(state)[name]):

@@ -5,7 +5,6 @@ derivative would leak through layers that were computed from the one in question
 """
 
 import itertools
-import weakref
 from collections.abc import Iterable
 from functools import cached_property
 
@@ -16,7 +15,7 @@ from pytensor.gradient import pullback, pushforward
 from mfng.errors import UserError
 from mfng.graph.rewrite import simplify, substitute
 from mfng.graph.tree import Tensor, Tree
-from mfng.model import Model
+from mfng.model import Model, once_a_model
 from mfng.units import NaturalParameters
 
 
@@ -178,10 +177,6 @@ class Derived:
         return self.weighted_scores(state, pt.alloc(1 / rows.astype(self.dtype), rows))
 
 
-_derived: weakref.WeakKeyDictionary[Model, Derived] = weakref.WeakKeyDictionary()
-
-
+@once_a_model
 def derive(model: Model) -> Derived:
-    if model not in _derived:
-        _derived[model] = Derived(model)
-    return _derived[model]
+    return Derived(model)

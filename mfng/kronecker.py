@@ -13,7 +13,7 @@ from mfng.graph.backend import use_backend
 from mfng.graph.function import Function
 from mfng.graph.rewrite import matmul
 from mfng.graph.tree import Tensor
-from mfng.model import Model
+from mfng.model import Model, once_a_model
 from mfng.probe import Probe, agree
 from mfng.scores import factor_scores
 
@@ -65,6 +65,7 @@ class Factor:
         return matmul(rows.T, matmul(rows, self.solved) / count), (rows**2).sum(axis=0) / count
 
 
+@once_a_model
 def share_factors(model: Model) -> dict[Axis, Axis]:
     """For each axis that has a factor, the first whose rows are the same but for a factor.
 

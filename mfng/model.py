@@ -2,10 +2,12 @@
 
 import abc
 import copy
+import functools
 import math
-from collections.abc import Iterator, Sequence
+import weakref
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 import numpy as np
 import psutil
@@ -21,6 +23,7 @@ from mfng.units import Bernoulli, Units
 
 DType: TypeAlias = Literal["float32", "float64"]
 Arrays: TypeAlias = dict[str, np.ndarray]
+_Found = TypeVar("_Found")
 
 _COPIES_IN_TRAINING = 6  # of each parameter, at the least: value, gradients, step and new value
 
@@ -170,3 +173,16 @@ class Model(Component):
         twin = copy.deepcopy(self, known)
         twin.dtype = dtype
         return twin
+
+
+def once_a_model(find: Callable[[Model], _Found]) -> Callable[[Model], _Found]:
+    """Remember what follows from a model's energy for as long as the model lives."""
+    found: weakref.WeakKeyDictionary[Model, _Found] = weakref.WeakKeyDictionary()
+
+    @functools.wraps(find)
+    def remembered(model: Model) -> _Found:
+        if model not in found:
+            found[model] = find(model)
+        return found[model]
+
+    return remembered

@@ -80,9 +80,8 @@ def conditioning_command(options: argparse.Namespace) -> None:
         print(to_json(dataclasses.asdict(result)))
     else:
         print(
-            f"condition number  {result.condition_number:.4g} (an estimate that errs "
-            "low: curvatures "
-            f"{result.largest:.4g} and {result.smallest:.4g})\n"
+            f"condition number  {result.condition_number:.4g} (an estimate that errs low: "
+            f"curvatures {result.largest:.4g} and {result.smallest:.4g})\n"
             f"projected         {result.projected:.4g} (the centering paper's estimate)"
         )
 

@@ -60,9 +60,8 @@ class Evaluation:
             lines.append(f"log Z           {self.log_z:.9f} (exact)")
         elif self.log_z_stderr is not None:
             lines += [
-                f"log Z           {self.log_z:.3f} +/- {self.log_z_stderr:.3f} (an estimate: "
-                "the larger of "
-                f"forward {self.log_z_forward:.3f} and reverse {self.log_z_reverse:.3f})",
+                f"log Z           {self.log_z:.3f} +/- {self.log_z_stderr:.3f} (an estimate: the "
+                f"larger of forward {self.log_z_forward:.3f} and reverse {self.log_z_reverse:.3f})",
                 f"AIS             {self.ais_steps:,} temperatures, effective sample size "
                 f"{self.effective_samples:.0f}",
             ]

@@ -52,8 +52,7 @@ def saturation_warning(trainer: "Trainer", chains: Arrays) -> str | None:
         stuck = float((states == states[0]).all(axis=0).mean())
         if stuck >= STUCK_SHARE:
             return (
-                f"Layer '{layer.name}' is saturated: {stuck:.0%} of its units are the "
-                "same in every "
-                f"chain. {_remedy(trainer)} More negative_phase.steps may help too."
+                f"Layer '{layer.name}' is saturated: {stuck:.0%} of its units are the same in "
+                f"every chain. {_remedy(trainer)} More negative_phase.steps may help too."
             )
     return None
