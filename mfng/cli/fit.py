@@ -84,7 +84,7 @@ def fit_command(options: argparse.Namespace) -> None:
 
 
 def register(commands: Any) -> None:
-    parser = add_command(commands, fit_command)
+    parser = add_command(commands, fit_command, trust=False)
     parser.add_argument("data", metavar="DATA", help=DATA_HELP)
     parser.add_argument(
         "--hidden",

@@ -57,4 +57,4 @@ def info_command(options: argparse.Namespace) -> None:
 
 
 def register(commands: Any) -> None:
-    add_command(commands, info_command)
+    add_command(commands, info_command, trust=False)

@@ -142,7 +142,7 @@ def register(commands: Any) -> None:
     impute = add_command(commands, impute_command, model=True)
     transform = add_command(commands, transform_command, model=True)
     transform.add_argument("--layer", metavar="NAME", help="such as h1 (default: the last)")
-    pairs = add_command(commands, couplings_command, model=True)
+    pairs = add_command(commands, couplings_command, model=True, backend=False)
     for parser in (sample, impute, transform, pairs):
         parser.add_argument("--out", type=Path, required=True, metavar="FILE")
     for parser, steps in [(sample, DEFAULT_STEPS), (impute, DEFAULT_SWEEPS)]:
@@ -153,6 +153,5 @@ def register(commands: Any) -> None:
     for parser in (impute, transform):
         parser.add_argument("data", metavar="DATA", help=DATA_HELP)
         add_data_options(parser)
-    add_command(commands, export_command, model=True).add_argument(
-        "out", type=Path, metavar="OUT.npz"
-    )
+    plain = add_command(commands, export_command, model=True, backend=False)
+    plain.add_argument("out", type=Path, metavar="OUT.npz")

@@ -26,7 +26,11 @@ def whole(minimum: int, maximum: int = 10**9) -> Callable[[str], int]:
 
 
 def add_command(
-    commands: Any, run: Callable[..., Any], model: bool = False
+    commands: Any,
+    run: Callable[..., Any],
+    model: bool = False,
+    backend: bool = True,
+    trust: bool = True,
 ) -> argparse.ArgumentParser:
     """A subcommand named and described by its function."""
     parser: argparse.ArgumentParser = commands.add_parser(
@@ -37,8 +41,10 @@ def add_command(
         parser.add_argument(
             "model", type=Path, metavar="MODEL", help="a run folder or an exported file"
         )
-    parser.add_argument("--backend", choices=BACKENDS, help="default: numba")
-    parser.add_argument("--trust", action="store_true", help="let YAML call any Python code")
+    if backend:
+        parser.add_argument("--backend", choices=BACKENDS, help="default: numba")
+    if trust:
+        parser.add_argument("--trust", action="store_true", help="let YAML call any Python code")
     return parser
 
 

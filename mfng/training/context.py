@@ -45,7 +45,7 @@ class Context:
         }
         self._key = self.state("random_key", random.seed_key(seed))
         self._keys_used = 0
-        self.update(self._key, self.key())
+        self.update(self._key, self._new_key())
 
     def state(self, name: str, start: Any) -> Tensor:
         """A variable that lasts from update to update, and is saved in checkpoints."""
@@ -54,7 +54,7 @@ class Context:
         self._variables[name] = pytensor.shared(np.array(start), name=name)
         return self._variables[name]
 
-    def zeros_like_params(self, name: str) -> Tree:
+    def _zeros_like_params(self, name: str) -> Tree:
         """One such variable a parameter."""
         return {
             key: self.state(f"{name}/{key}", np.zeros_like(parameter.get_value()))
@@ -73,7 +73,7 @@ class Context:
         """A setting in the model's precision that can change without compiling anew."""
         return constant(value, self.model.dtype)
 
-    def key(self) -> Tensor:
+    def _new_key(self) -> Tensor:
         """A random key that nothing else uses."""
         self._keys_used += 1
         return random.split(self._key, self._keys_used)

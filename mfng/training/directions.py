@@ -63,7 +63,7 @@ class NaturalGradient(Direction):
 
     def __call__(self, gradient: Tree, context: Context) -> Tree:
         metric = Metric(context.model, context.negative, self.marginalize)
-        start = context.zeros_like_params("warm_start") if self.warm_start else None
+        start = context._zeros_like_params("warm_start") if self.warm_start else None
         damping = context.number(self.damping) if self.damping else 0.0
         solution = self.solver(metric, gradient, damping, start)
         if start is not None:

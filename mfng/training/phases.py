@@ -47,7 +47,7 @@ class MeanField(PositivePhase):
         means = mean_field(target, start, free, constant(self.steps, "int64"), tolerance)
         # The square of a Gaussian unit's mean is not its mean square, so those are sampled.
         real = [name for name in free if context._derived.layers[name].units._kind == "real"]
-        return target.sweep(means, real, context.key()) if real else means
+        return target.sweep(means, real, context._new_key()) if real else means
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Gibbs(PositivePhase):
 
     def __call__(self, context: Context) -> Tree:
         target, start, free = clamp(context._derived, context.data, context._missing)
-        return gibbs(target, start, free, constant(self.steps, "int64"), context.key())
+        return gibbs(target, start, free, constant(self.steps, "int64"), context._new_key())
 
 
 def _register_chains(context: Context, rows: int) -> Tree:
@@ -88,9 +88,9 @@ class PersistentChains(NegativePhase):
             name for name, x in derived.layers.items() if not x.visible and x.units._kind != "real"
         )
         if self.marginalize and summed:
-            drawn, state = marginalized_gibbs(target, chains, summed, steps, context.key())
+            drawn, state = marginalized_gibbs(target, chains, summed, steps, context._new_key())
         else:
-            drawn = state = gibbs(target, chains, list(chains), steps, context.key())
+            drawn = state = gibbs(target, chains, list(chains), steps, context._new_key())
         context.update(chains, drawn)
         return state
 
@@ -103,7 +103,7 @@ class ContrastiveDivergence(NegativePhase):
 
     def __call__(self, context: Context) -> Tree:
         target, steps = Distribution(context._derived), constant(self.steps, "int64")
-        return gibbs(target, context.positive, list(context.positive), steps, context.key())
+        return gibbs(target, context.positive, list(context.positive), steps, context._new_key())
 
 
 @dataclass
@@ -126,9 +126,9 @@ class ParallelTempering(NegativePhase):
         beta = context.number(np.repeat(betas, self.chains))[:, None]
         target = Distribution(context._derived, beta, context._base)
         state = gibbs(
-            target, replicas, list(replicas), constant(self.steps, "int64"), context.key()
+            target, replicas, list(replicas), constant(self.steps, "int64"), context._new_key()
         )
-        state, rates = swap_replicas(target, state, betas, context.key())
+        state, rates = swap_replicas(target, state, betas, context._new_key())
         context.update(replicas, state)
         context.log("swap_rate", rates.mean())
         context.log("swap_rates", rates)

@@ -88,7 +88,7 @@ def _direction(trainer: "Trainer", context: Context) -> Tree:
     if trainer.decoupled_penalties:
         direction = _add_penalties(direction, trainer, context)
     if trainer.momentum:
-        velocity, keep = context.zeros_like_params("momentum"), context.number(trainer.momentum)
+        velocity, keep = context._zeros_like_params("momentum"), context.number(trainer.momentum)
         direction = tree_map(lambda new, old: new + keep * (old - new), direction, velocity)
         context.update(velocity, direction)
     return direction
