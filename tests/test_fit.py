@@ -71,6 +71,10 @@ def test_from_a_csv_file_to_answers_in_its_own_words(cli, tmp_path, monkeypatch)
     known, weight = second.rsplit(";", 1)
     assert known == "0;c;none;No" and 60 < float(weight.replace(",", ".")) < 80
 
+    dropped = cli("impute", "run", "gaps.csv", "--drop", "smoker", "--out", "x.csv", status=2)
+    assert "needs column 'smoker'" in dropped.err
+    assert "Choose one" in cli("fit", "clinic.csv", "--drop=weight", "--real=weight", status=2).err
+
     cli("transform", "run", "gaps.csv", "--out", "features.csv")
     features = pd.read_csv("features.csv", index_col="patient")
     assert list(features.index) == ["a b", "c"] and features.diff().abs().max(axis=None) > 0.5

@@ -79,6 +79,11 @@ def match_columns(table: Table, columns: list[Column], is_learned: bool) -> Tabl
                 + ". Add it, with empty cells if it is unknown, or correct the header."
             )
         chosen = [table.find_column(x.name) if x.name else x.position for x in columns]
+        for column in sorted(table.declined.intersection(chosen))[:1]:
+            raise UserError(
+                f"{table.source}: the model needs {table.name_column(column)}, which columns or "
+                "drop leaves out. Keep it, with empty cells if it is to count as unknown."
+            )
     elif (
         is_learned
         and table.cells.shape[1] == columns[0].file_width

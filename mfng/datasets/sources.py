@@ -81,7 +81,9 @@ class _Selection(Dataset):
     def _select(self, table: Table) -> Table:
         chosen = table.columns if self.columns is None else map(table.find_column, self.columns)
         dropped = set(map(table.find_column, self.drop))
-        table = table.with_columns([x for x in dict.fromkeys(chosen) if x not in dropped])
+        kept = [x for x in dict.fromkeys(chosen) if x not in dropped]
+        declined = frozenset(table.columns.tolist()).difference(kept)
+        table = replace(table.with_columns(kept), declined=declined)
         if self.weights is not None:
             table = self._weigh(table)
         table = replace(select_rows(table, self.start, self.stop), standardize=self.standardize)

@@ -41,6 +41,7 @@ class Table:
     source: str
     rows: np.ndarray = None  # type: ignore[assignment]
     columns: np.ndarray = None  # type: ignore[assignment]
+    declined: frozenset[int] = frozenset()  # the columns that the user left out
     labels: np.ndarray | None = None
     weights: np.ndarray | None = None
     names: list[str] | None = None

@@ -34,7 +34,8 @@ class Plan:
         for kind in dict.fromkeys(self.kinds):
             levels = [n for n, each in zip(self.levels, self.kinds, strict=True) if each == kind]
             units = Categorical(levels) if kind == "categorical" else _PLAIN_UNITS[kind]
-            layers.append(Layer(kind if len(set(self.kinds)) > 1 else "v", len(levels), units))
+            name = kind if len(set(self.kinds)) > 1 else "v"
+            layers.append(Layer(name, len(levels), units, visible=True))
         return layers
 
     def describe(self) -> str:
@@ -118,6 +119,11 @@ def plan_columns(
         )
     declared: dict[int, Kind] = {table.find_column(key): "categorical" for key in categorical}
     declared |= {table.find_column(key): "real" for key in real}
+    for position in sorted(table.declined.intersection(declared))[:1]:
+        raise UserError(
+            f"{table.source}: {table.name_column(position)} is left out by --columns or --drop, "
+            "but named by --categorical or --real. Choose one."
+        )
     table = table.with_columns(list(dict.fromkeys([*table.columns, *declared])))  # even an index
     found: list[tuple[Kind, int, int]] = []
     for index, (position, seen) in enumerate(zip(table.columns, survey(table), strict=True)):
