@@ -8,7 +8,9 @@ import sys
 import time
 
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.sparse
 from oracle import ROOT
 
 import mfng
@@ -270,3 +272,15 @@ def test_a_run_outlives_the_model_that_it_started_from(cli, config, tmp_path):
     assert "15 updates" in cli("train", "second/config.yaml", "--resume", "--set", "epochs=3").out
     spins = ["--set", "start_from=!pkl: gone", "--set", "model.visible=!obj:mfng.Spin {}"]
     assert "Bernoulli units where" in cli("train", config, *spins, status=2).err
+
+
+@pytest.mark.parametrize("wrap", [pd.DataFrame, scipy.sparse.csr_array])
+def test_a_run_on_data_in_memory_resumes_from_its_config_and_from_python(cli, rows, wrap):
+    def train(out, updates):
+        model, data = mfng.DBM([6, 2]), mfng.datasets.Array(wrap(rows))
+        mfng.Trainer(data, model, updates=updates, schedule=mfng.Constant()).train(out, resume=True)
+        return model.params["W1"].get_value()
+
+    train("parts", 2)
+    cli("train", "parts/config.yaml", "--resume", "--set", "updates=4")
+    np.testing.assert_array_equal(train("parts", 6), train("whole", 6))

@@ -42,7 +42,7 @@ def _as_file(data: Any) -> tuple[str, bytes, dict[str, Any]] | None:
         frame = pd.DataFrame(data)
         header = all(isinstance(name, str) for name in frame.columns)
         text = frame.to_csv(index=False, header=header, na_rep="NA")
-        return ".csv", text.encode(), {"header": header}
+        return ".csv", text.encode(), {"header": header, "separator": ",", "decimal": "."}
     return None
 
 
@@ -112,7 +112,8 @@ class Describer(yaml.SafeDumper):
             name = f"{self.stem}_data{len(self.files)}{suffix}"
             self.files[name] = content
             others = {key: value for key, value in arguments.items() if key != "data"}
-            kind, arguments = "mfng.datasets.File", {"path": name} | options | others
+            reading = dict.fromkeys(["header", "separator", "decimal", "key"]) | options
+            kind, arguments = "mfng.datasets.File", {"path": name} | reading | others
         return self.represent_mapping(f"!obj:{kind}", arguments)
 
     def array(self, array: np.ndarray) -> yaml.Node:

@@ -107,7 +107,7 @@ class RunFolder:
                 "--out, or delete it."
             )
         saved = self.read_checkpoint() if self.has_checkpoint else None
-        describer = Describer()
+        describer = Describer(relocate=self._name_within)
         text = describer.describe(trainers[0] if len(trainers) == 1 else list(trainers))
         files = describer.companions()
         if saved:
@@ -134,6 +134,11 @@ class RunFolder:
         for name, content in files.items():
             write_atomically(self.path / name, content)
         return saved
+
+    def _name_within(self, path: Path) -> str | None:
+        """The folder's own files go by name alone, so that it can move."""
+        is_own = path.parent.resolve() == self.path.resolve()
+        return path.name.replace("${", "$${") if is_own else None
 
     def _refuse_to_replace(self, files: dict[str, bytes], remedy: str) -> None:
         for name, content in files.items():

@@ -195,7 +195,8 @@ class Run:
         return position | {"data_checksum": self.trainer.dataset._checksum}, arrays
 
     def _restore(self, position: dict[str, Any], arrays: Arrays) -> None:
-        if position["data_checksum"] != self.trainer.dataset._checksum:
+        # Data from memory has none, and comes back as a file when its config is resumed.
+        if len({position["data_checksum"], self.trainer.dataset._checksum} - {None}) > 1:
             raise UserError(
                 f"{self._batches.rows.table.source} has changed since this run began. Restore it, "
                 "or start a new run from this one's model, with start_from."
