@@ -20,6 +20,7 @@ from mfng.scores import factor_scores
 Axis = tuple[str, int]  # a parameter's name, and one of its axes
 
 _BINARY_VARIANCE = 0.25
+_MAX_RATIO = 2.001  # between rows that share a factor: symmetric couplings have a half
 
 
 @dataclass
@@ -56,18 +57,23 @@ class Factor:
         along = (self.scaled * vector[:, None]).sum(axis=0)
         return vector * self.precisions - (self.solved * along).sum(axis=1)
 
-    def refit(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """Targets for `loadings` and `squares`: a step of factor analysis's fixed-point iteration.
+    def refit(self, rows: Tensor) -> Tensor:
+        """A target for `loadings`: a step of factor analysis's fixed-point iteration.
 
         At rest, D + F F' has the rows' leading eigenvalues, where they exceed D.
         """
-        count = rows.shape[0].astype(rows.dtype)
-        return matmul(rows.T, matmul(rows, self.solved) / count), (rows**2).sum(axis=0) / count
+        return matmul(rows.T, matmul(rows, self.solved) / rows.shape[0].astype(rows.dtype))
+
+
+def _alike(left: np.ndarray, right: np.ndarray) -> bool:
+    ratio = (left.max() or 1) / (right.max() or 1)
+    is_close = left.shape == right.shape and 1 / _MAX_RATIO < ratio < _MAX_RATIO
+    return is_close and agree(left, ratio * right)
 
 
 @once_a_model
 def share_factors(model: Model) -> dict[Axis, Axis]:
-    """For each axis that has a factor, the first whose rows are the same but for a factor.
+    """For each axis that has a factor, the first whose rows are the same but for a small factor.
 
     In a DBM this leaves one factor a layer. Weights come first, as their rows stay sparse.
     """
@@ -83,11 +89,5 @@ def share_factors(model: Model) -> dict[Axis, Axis]:
         values = Function(list(probe.derived.state.values()), graphs).evaluate(
             *probe.random_state(rows=3).values()
         )
-    sizes = {
-        axis: np.abs(value) / (np.abs(value).max() or 1)
-        for axis, value in zip(axes, values, strict=True)
-    }
-    return {
-        axis: next(x for x in axes if sizes[x].shape == size.shape and agree(sizes[x], size))
-        for axis, size in sizes.items()
-    }
+    sizes = dict(zip(axes, map(np.abs, values), strict=True))
+    return {axis: next(x for x in axes if _alike(sizes[x], sizes[axis])) for axis in axes}

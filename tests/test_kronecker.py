@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.stats
 import zoo
 
 import mfng
@@ -15,7 +16,7 @@ def test_factors_settle_on_the_leading_eigenvalues_and_solve_like_a_dense_matrix
     rows = 1.0 * (generator.normal(size=(400, 2)) @ generator.normal(size=(2, 12)) > 0) - 0.5
     loadings = constant(0.1 * generator.normal(size=(12, 5)), "float64")
     factor = Factor(loadings, constant(np.full(12, 0.25), "float64"), constant(0.4, "float64"))
-    target, _ = factor.refit(constant(rows, "float64"))
+    target = factor.refit(constant(rows, "float64"))
     step = Function([], {}, {loadings: (loadings + target) / 2})
     for _ in range(400):
         step()
@@ -35,6 +36,26 @@ def test_a_dbm_has_one_factor_a_layer_and_a_pairwise_model_one_in_all():
     assert len(owners) == 7 and len(set(owners.values())) == 3
     assert owners["W1", 1] == owners["W2", 0] == owners["bias1", 0]
     assert len(set(share_factors(mfng.BoltzmannMachine(4)).values())) == 1
+
+
+def test_rows_of_far_different_sizes_do_not_share_a_factor():
+    class Scaled(mfng.DBM):
+        def energy(self, state):
+            v, h = self.centered(state).values()
+            return super().energy(state) - ((30 * v) @ self.params["U"] * h).sum(axis=1)
+
+    model = Scaled([4, 3])
+    model.add_parameter("U", (4, 3))
+    owners = share_factors(model)
+    assert owners["U", 0] != owners["W1", 0] and owners["U", 1] == owners["W1", 1]
+
+
+def test_the_defaults_cope_with_real_columns_that_are_not_standardized():
+    data = np.random.default_rng(0).normal(0, 30, (300, 4))
+    model = mfng.DBM([4, 3], visible=mfng.Gaussian())
+    mfng.Trainer(mfng.datasets.Array(data), model, updates=60).train()
+    truth = scipy.stats.norm.logpdf(data, 0, 30).sum(axis=1).mean()
+    assert mfng.evaluate(model, data).log_likelihood == pytest.approx(truth, abs=0.2)
 
 
 def one_update(rows, **settings):

@@ -97,26 +97,28 @@ class KroneckerNaturalGradient(Direction):
     damping: Positive = 0.3
     rank: Count = 32
 
-    def _track(self, name: str, rows: Tensor, width: int, pace: Tensor, context: Context) -> Factor:
+    def _track(
+        self, name: str, rows: Tensor, width: int, count: Tensor, context: Context
+    ) -> Factor:
         dtype, rank = context.model.dtype, min(self.rank, width)
         noise = np.random.default_rng([context._seed, 4, width]).standard_normal((width, rank))
         seeds = noise * _SEED_SIZE * np.sqrt(self.damping / width)
         loadings = context.state(f"{name}/loadings", seeds.astype(dtype))
         squares = context.state(f"{name}/squares", np.zeros(width, dtype))
-        factor = Factor(loadings, squares, context.number(self.damping))
-        new_loadings, new_squares = factor.refit(rows)
+        new_squares = (rows**2).sum(axis=0) / rows.shape[0].astype(dtype)
+        # Wide columns must be scaled from the start, or the first step is far too long.
+        known_squares = pt.where(count > 0, squares, new_squares)
+        factor = Factor(loadings, known_squares, context.number(self.damping))
+        pace = pt.maximum(_FIRST_PACE / (1 + count / _QUICK_UPDATES), _PACE).astype(dtype)
         # The seeds let a direction that has faded away grow back.
-        context.update(
-            loadings, loadings + pace * (new_loadings + context.number(seeds) - loadings)
-        )
-        context.update(squares, squares + pace * (new_squares - squares))
+        target = factor.refit(rows) + context.number(seeds)
+        context.update(loadings, loadings + pace * (target - loadings))
+        context.update(squares, known_squares + pace * (new_squares - known_squares))
         return factor
 
     def __call__(self, gradient: Tree, context: Context) -> Tree:
         count = context.state("kronecker/updates", 0)
         context.update(count, count + 1)
-        quick = _FIRST_PACE / (1 + count / _QUICK_UPDATES)
-        pace = pt.maximum(quick, _PACE).astype(context.model.dtype)
         # With the chains beside the data, MNIST gained about a nat. Chains alone diverge.
         turn = count * _TRACKED_ROWS + np.arange(_TRACKED_ROWS)
         states = tree_map(
@@ -130,7 +132,7 @@ class KroneckerNaturalGradient(Direction):
                 f"kronecker/{name}/{axis}",
                 metric._factored[name].factors[axis],
                 context.model.params[name].get_value().shape[axis],
-                pace,
+                count,
                 context,
             )
             for name, axis in dict.fromkeys(owners.values())
