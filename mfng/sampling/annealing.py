@@ -16,6 +16,7 @@ from mfng.sampling.chains import clamp
 from mfng.sampling.distribution import Distribution
 
 _UNITS_A_CALL = 50_000_000  # short enough for Ctrl-C and the progress bar
+_MAX_STEPS_A_CALL = 2**16
 _WEIGHT = ("log", "weight")  # a key that cannot be a layer's name
 
 
@@ -47,8 +48,9 @@ class Annealer:
         given = [*self._data.values(), *(x for natural in self._base.values() for x in natural)]
         start = {name: pt.matrix(name, dtype=dtype) for name in self.free}
         betas, key = pt.vector("betas", dtype=dtype), pt.scalar("key", dtype="uint64")
+        steps = pt.lscalar("steps")
         self._advance = Function(
-            [*given, *start.values(), betas, key], self._run(start, betas, key)
+            [*given, *start.values(), betas, steps, key], self._run(start, betas, steps, key)
         )
         self._begin = Function([*given, *start.values(), key], self._draw(start, key))
 
@@ -65,7 +67,7 @@ class Annealer:
             total += base.log_partition(name, natural).sum(axis=1, dtype="float64")
         return draws | {_WEIGHT: total}
 
-    def _run(self, start: Tree, betas: Tensor, key: Tensor) -> Carry:
+    def _run(self, start: Tree, betas: Tensor, steps: Tensor, key: Tensor) -> Carry:
         derived = self.derived
         blank = self._data | {name: pt.zeros_like(x) for name, x in start.items()}
 
@@ -94,7 +96,7 @@ class Annealer:
             return moved | {_WEIGHT: carry[_WEIGHT] + change}
 
         weight = pt.zeros_like(start[self.free[0]][:, 0], "float64")
-        return loop(step, start | {_WEIGHT: weight}, betas.shape[0] - 1, "anneal")
+        return loop(step, start | {_WEIGHT: weight}, steps, "anneal")
 
     def _given(self, data: Arrays | None, base: BaseArrays) -> list[np.ndarray]:
         naturals = [np.atleast_2d(x) for name in self.free for x in base[name]]
@@ -121,11 +123,12 @@ class Annealer:
     ) -> tuple[Arrays, np.ndarray]:
         """The last states, and each chain's log weight for Z(last beta) / Z(first beta)."""
         given, states = self._given(data, base), [state[name] for name in self.free]
-        stride = max(1, _UNITS_A_CALL // sum(x.size for x in states))
+        stride = int(np.clip(_UNITS_A_CALL // sum(x.size for x in states), 1, _MAX_STEPS_A_CALL))
         total = np.zeros(len(states[0]))
         for first in range(0, len(betas) - 1, stride):
             part, key = betas[first : first + stride + 1], random.seed_key(*seed, first + 1)
-            *states, weight = self._advance.evaluate(*given, *states, part, key)
+            padded = np.pad(part, (0, stride + 1 - len(part)))  # JAX compiles for each shape
+            *states, weight = self._advance.evaluate(*given, *states, padded, len(part) - 1, key)
             total += weight
             tick(first / len(betas))
         return dict(zip(self.free, states, strict=True)), total
