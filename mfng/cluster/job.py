@@ -9,6 +9,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from mfng.cluster.launch import share_gpu
 from mfng.config.load import load_config, load_trainers
 from mfng.config.saved import load
 from mfng.errors import UserError
@@ -72,6 +73,7 @@ def main(folder: str, job: str, text: str) -> int:
     logging.getLogger("mfng").setLevel(logging.INFO)
     threading.Thread(target=_pause_when_orphaned, daemon=True).start()
     settings = json.loads(text)
+    share_gpu()
     try:
         with use_backend(settings["backend"]):
             {"train": train, "anneal": anneal}[job](Path(folder), settings)

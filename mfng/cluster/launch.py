@@ -34,6 +34,11 @@ def _own_cache() -> Iterator[Path]:
         lock.release()
 
 
+def share_gpu() -> None:
+    """By default the first process to use JAX claims most of the card's memory."""
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
 def job_environment(folder: Path, cache: Path, threads: int) -> dict[str, str]:
     flags = [
         flag
@@ -41,7 +46,6 @@ def job_environment(folder: Path, cache: Path, threads: int) -> dict[str, str]:
         if flag and "compiledir=" not in flag
     ]
     return {
-        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",  # or the first job takes most of a shared GPU
         **os.environ,
         **{f"{name}_NUM_THREADS": str(threads) for name in _THREAD_VARIABLES},
         "PYTENSOR_FLAGS": ",".join([*flags, f'base_compiledir="{cache}"']),

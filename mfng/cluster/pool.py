@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from mfng.cluster.launch import share_gpu
 from mfng.errors import UserError
 
 _CONNECT_SECONDS = 20
@@ -28,6 +29,7 @@ def _cores() -> int:
 @contextlib.contextmanager
 def _local(workers: int) -> Iterator[Pool]:
     """Threads that each wait for a process, so that a crash takes only its own job."""
+    share_gpu()
     executor = concurrent.futures.ThreadPoolExecutor(workers)
     try:
         yield Pool(
