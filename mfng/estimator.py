@@ -96,13 +96,16 @@ class BoltzmannEstimator(TransformerMixin, DensityMixin, BaseEstimator):
     def _sizes(self) -> tuple[int, ...]:
         return () if self.hidden is None else tuple(np.atleast_1d(self.hidden).tolist())
 
-    def _start(self, plan: Plan, **settings: Any) -> Run:
+    def _start(self, plan: Plan, partial: bool = False, **settings: Any) -> Run:
         recipe = Recipe(self._sizes(), self.updates, self.l1, self.l2, self.learning_rate)
         settings["batch_size"] = self.batch_size
-        return Run(recipe.trainer(Loaded(plan.table), plan, self._seed, **settings), None)
+        settings |= {"schedule": Constant()} if partial else {}
+        trainer = recipe.trainer(Loaded(plan.table), plan, self._seed, **settings)
+        return Run(trainer, None, rows_may_change=partial)
 
     def _keep(self, run: Run, table: Table) -> None:
         run._check_health()
+        run._read_logged()
         self.model_ = run.trainer.model
         self.model_._set_arrays(self.model_._get_arrays())
         self._state, self._update = run._step.state(), run.update
@@ -121,25 +124,26 @@ class BoltzmannEstimator(TransformerMixin, DensityMixin, BaseEstimator):
         while not run.finished:
             run._advance()
         self._keep(run, plan.table)
+        run._step.feed.release()
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """One pass over ``X`` at a constant rate. The first call decides the kinds of unit."""
         if not hasattr(self, "model_"):
             plan = self._reset(X)
-            run = self._start(plan, schedule=Constant())
+            run = self._start(plan, partial=True)
         else:
             rows = Rows(self._table(X), self.model_)
             plan, last = Plan(rows.table, self._kinds, self._levels), self._cache.get("run")
             if last is not None and (last._step.context._missing or not rows.missing):
                 run = last
             else:
-                run = self._start(plan, model=self.model_._copy(), schedule=Constant())
+                run = self._start(plan, partial=True, model=self.model_._copy())
                 run._step.restore(self._state)
                 run.update = self._update
             run._step.feed.use(rows)
         for _ in range(run._batches.per_epoch):
-            run._advance(1)
+            run._advance()
         self._keep(run, plan.table)
         self._cache["run"] = run
         return self

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -32,7 +33,13 @@ LARGE = ("model.layer_sizes=[784, 4000, 1000]", "batch_size=4096", "negative_pha
 
 # A product is (rows, depth, columns, whether the left and the right factor are transposed).
 Product = tuple[int, int, int, bool, bool]
-Case = tuple[Callable[[], object], list[Product], int]  # the work, its products, its repeats
+
+
+class Case(NamedTuple):
+    work: Callable[[], object]
+    products: list[Product]
+    repeats: int  # of those products, in one call of the work
+    check: Callable[[], None] = lambda: None  # that all of the work was done
 
 
 def on_gpu() -> bool:
@@ -81,8 +88,16 @@ def update_case(config: str, *overrides: str, warm_up: int = WARM_UP) -> Case:
         while run.update < end:
             run._advance(end - run.update)
 
+    def check() -> None:
+        """A solver that meets NaN stops at once, and would look fast."""
+        lines: list[dict] = []
+        run._report(lines.append)
+        planned = getattr(getattr(trainer.direction, "solver", None), "max_iterations", None)
+        if (done := lines[0].get("solver_iterations")) != planned:
+            raise SystemExit(f"The solver took {done} iterations, and the floor counts {planned}.")
+
     advance(warm_up)
-    return advance, update_products(trainer), updates
+    return Case(advance, update_products(trainer), updates, check)
 
 
 def ais_case() -> Case:
@@ -92,7 +107,7 @@ def ais_case() -> Case:
     state, _ = annealer.begin(AIS_CHAINS, base, (0,))
     betas = np.linspace(0.9, 1, AIS_STEPS + 1)
     products = sweep(AIS_CHAINS, [layer.size for layer in trainer.model.layers])
-    return lambda: annealer.run(state, betas, base, (0,)), products, AIS_STEPS
+    return Case(lambda: annealer.run(state, betas, base, (0,)), products, AIS_STEPS)
 
 
 def lateral_case(units: int) -> Case:
@@ -103,11 +118,8 @@ def lateral_case(units: int) -> Case:
     states = constant(np.zeros((AIS_CHAINS, units)), model.dtype)
     steps, key = constant(LATERAL_SWEEPS, "int64"), constant(0, "uint64")
     after = gibbs(Distribution(derive(model)), {"v": states}, ["v"], steps, key)
-    return (
-        Function([], {}, {states: after["v"]}),
-        upward(AIS_CHAINS, [units, units]),
-        LATERAL_SWEEPS,
-    )
+    work = Function([], {}, {states: after["v"]})
+    return Case(work, upward(AIS_CHAINS, [units, units]), LATERAL_SWEEPS)
 
 
 CASES: dict[str, Callable[[], Case]] = {
@@ -123,7 +135,7 @@ CASES: dict[str, Callable[[], Case]] = {
 }
 
 
-def device_floor(products: list[Product]) -> Callable[[], object]:
+def device_floor(products: list[Product], repeats: int) -> Callable[[], object]:
     """On JAX's device, in full float32. Each product has arguments of its own, or XLA would
     compute equal ones once.
     """
@@ -142,12 +154,16 @@ def device_floor(products: list[Product]) -> Callable[[], object]:
             for x, (a, b) in zip(products, factors, strict=True)
         ]
 
-    return lambda: jax.block_until_ready(multiply([pairs[x] for x in products]))
+    def work() -> None:
+        """A device runs calls in order, so one wait serves all, as it does for the updates."""
+        for _ in range(repeats):
+            last = multiply([pairs[x] for x in products])
+        jax.block_until_ready(last)
+
+    return work
 
 
-def floor(products: list[Product]) -> Callable[[], object]:
-    if current_backend() == "jax":
-        return device_floor(products)
+def host_floor(products: list[Product], repeats: int) -> Callable[[], object]:
     generator, factors = np.random.default_rng(0), {}
     for product in set(products):
         rows, depth, columns, flip_left, flip_right = product
@@ -158,7 +174,7 @@ def floor(products: list[Product]) -> Callable[[], object]:
             np.asfortranarray(right) if flip_right else right,
             np.empty((rows, columns), np.float32),
         )
-    return lambda: [np.matmul(*factors[product]) for product in products]
+    return lambda: [np.matmul(*factors[product]) for product in products * repeats]
 
 
 def milliseconds(jobs: list[Callable[[], object]], seconds: float, rounds: int = 4) -> list[float]:
@@ -178,10 +194,11 @@ def milliseconds(jobs: list[Callable[[], object]], seconds: float, rounds: int =
 
 
 def measure(name: str, seconds: float) -> dict[str, float]:
-    work, products, repeats = CASES[name]()
+    case, floor = CASES[name](), device_floor if current_backend() == "jax" else host_floor
     rounds = 1 if name == "large" and not on_gpu() else 4
-    ms, floor_ms = milliseconds([work, floor(products)], seconds, rounds)
-    return {"ms": ms / repeats, "floor_ms": floor_ms, "ratio": ms / repeats / floor_ms}
+    ms, floor_ms = milliseconds([case.work, floor(case.products, case.repeats)], seconds, rounds)
+    case.check()
+    return {"ms": ms / case.repeats, "floor_ms": floor_ms / case.repeats, "ratio": ms / floor_ms}
 
 
 def main() -> None:

@@ -2,12 +2,17 @@
 
 import itertools
 import json
+import os
+import subprocess
+import sys
 
+import benchmark
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
 import zoo
+from pytensor.compile import SharedVariable
 from pytensor.scan.utils import until
 
 import mfng
@@ -16,6 +21,7 @@ from mfng.graph.function import Function, constant
 from mfng.graph.loops import loop
 from mfng.sampling.draw import decode, draw_states
 from mfng.storage.run_folder import RunFolder
+from mfng.training import session
 from mfng.training.run import Run
 
 jax = pytest.importorskip("jax")
@@ -133,8 +139,44 @@ def test_state_and_data_stay_on_the_device(rows, monkeypatch):
     assert [(x.dtype.kind, x.ndim) for x in uploads] == calls * [("f", 1), ("i", 2), ("i", 0)]
     held = [x.container.storage[0] for x in run._step.function._updated]
     held += [x for logged in run._unread for x in logged.values()]
-    # JAX keeps a NumPy copy of any array that was read back.
-    assert all(isinstance(x, jax.Array) and x._npy_value is None for x in held)
+    assert all(isinstance(x, jax.Array) for x in held)
+
+
+def test_values_are_read_back_only_for_lines_and_the_data_is_freed(rows, monkeypatch):
+    """JAX's transfer guard sees no read-back on a CPU, so the ways to read are watched instead."""
+    runs, reads = [], set()
+
+    def watch(owner, name, note):
+        method = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda x, *a, **k: note(x) or method(x, *a, **k))
+
+    def read(_):
+        reads.update(run.update for run in runs[-1:])
+
+    watch(Run, "_advance", runs.append)
+    watch(Run, "_read_logged", read)
+    watch(SharedVariable, "get_value", read)
+    monkeypatch.setattr(session, "_SECONDS_BETWEEN_CHECKS", -1)
+    data, found = mfng.datasets.Array(np.tile(rows, (3, 1))), {}
+    for backend in ("python", "jax"):
+        runs.clear(), reads.clear()
+        settings = {"batch_size": 2, "epochs": 2, "direction": mfng.SML(), "backend": backend}
+        mfng.Trainer(data, mfng.DBM([6, 3]), **settings).train()
+        found[backend] = set(reads)
+    assert found["jax"] == {150, 300} and len(runs) > 2
+    assert len(found["python"]) == 300  # which checks its health all the time
+    assert not any(x.shape == (300, 6) for x in jax.live_arrays())
+
+
+def test_the_benchmark_times_the_device_and_notices_a_short_solve(monkeypatch):
+    small = ["model.layer_sizes=[784, 8, 4]", "dataset.stop=256", *benchmark.MINRES_15]
+    with use_backend("jax"):
+        case = benchmark.update_case("mnist_mfng", *small, warm_up=1)
+        monkeypatch.setitem(benchmark.CASES, "small", lambda: case)
+        assert min(benchmark.measure("small", 0.01).values()) > 0
+        case = benchmark.update_case("mnist_mfng", *small, "direction.solver.rtol=0.9", warm_up=1)
+        with pytest.raises(SystemExit, match="floor counts 15"):
+            benchmark.measure("small", 0.01)
 
 
 def test_runs_resume_across_back_ends_and_record_what_ran(cli, config, tmp_path):
@@ -156,3 +198,9 @@ def test_info(cli):
     facts = cli("info", "--backend", "jax").out
     assert jax.__version__ in facts and pytensor.__version__ in facts
     assert ("finds no GPU" in facts) == (jax.default_backend() == "cpu")
+
+
+def test_info_gives_a_remedy_when_jax_cannot_start():
+    command, environment = [sys.executable, "-m", "mfng", "info"], {"JAX_PLATFORMS": "absent"}
+    facts = subprocess.check_output(command, env=os.environ | environment, text=True)
+    assert "Unset JAX_PLATFORMS" in facts

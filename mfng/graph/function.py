@@ -49,15 +49,15 @@ class Function:
         results = [*outputs.values(), *(old.type.filter_variable(updates[old]) for old in updates)]
         self._names, self._updated = list(outputs), list(updates)
         used = graph_inputs([*results, *updates])
-        self._shared = [x for x in used if isinstance(x, SharedVariable)]
-        self._carried = tuple(map(self._shared.index, updates))
+        shared = [x for x in used if isinstance(x, SharedVariable)]
+        self._shared = host.Shared(shared, tuple(map(shared.index, updates)))
         # Sizes and step counts, which JAX must know while it compiles.
         fixed = [
             len(inputs) + index
-            for index, x in enumerate(self._shared)
+            for index, x in enumerate(shared)
             if x.ndim == 0 and x.dtype == "int64" and x not in updates
         ]
-        backend, inputs = current_backend(), [*inputs, *self._shared]
+        backend, inputs = current_backend(), [*inputs, *shared]
         form = (backend, _form(inputs, results), *fixed)
         if form not in _compiled:
             arguments = [variable.type() for variable in inputs]
@@ -85,10 +85,10 @@ class Function:
 
         A device runs them all as one, and the sums and the updated variables stay there.
         """
-        sums, state = self._runner.repeat(calls, self._shared, self._carried, room)
+        sums, state = self._runner.repeat(calls, self._shared, room)
         self._store(state)
         return dict(zip(self._names, sums, strict=True))
 
     def warm_up(self, arguments: Sequence[Any], room: int) -> None:
         """Compile `repeat`, and change nothing. Numba and JAX compile at the first call."""
-        self._runner.warm_up(arguments, self._shared, self._carried, room)
+        self._runner.repeat([arguments], self._shared, room)

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,18 @@ from mfng.graph.backend import compile_mode, current_backend, kernel_threads, wi
 from mfng.graph.tree import Tensor
 
 Values = Sequence[Any]
+
+
+@dataclass
+class Shared:
+    """One function's shared variables. Its last outputs are new values for those at `carried`."""
+
+    variables: list[Tensor]
+    carried: tuple[int, ...]
+    uploaded: dict[Tensor, tuple[np.ndarray, Any]] = field(default_factory=dict)
+
+    def values(self) -> list[Any]:
+        return [variable.container.storage[0] for variable in self.variables]
 
 
 class Runner:
@@ -42,25 +55,16 @@ class Runner:
             arrays = [np.require(value, dtype, ("C", "W", "E")) for value, dtype in pairs]
             return [np.asarray(result) for result in self._function(*arrays)]
 
-    def __call__(self, arguments: Values, shared: Sequence[Tensor]) -> list[np.ndarray]:
-        return self._call(*arguments, *(variable.container.storage[0] for variable in shared))
+    def __call__(self, arguments: Values, shared: Shared) -> list[np.ndarray]:
+        return self._call(*arguments, *shared.values())
 
-    def repeat(
-        self, calls: Sequence[Values], shared: Sequence[Tensor], carried: tuple[int, ...], room: int
-    ) -> tuple[Values, Values]:
-        """The last outputs are new values for the shared variables at the positions ``carried``.
-        Returns the sums of the other outputs, and the last of these values.
-        """
-        values, logged = [variable.container.storage[0] for variable in shared], []
+    def repeat(self, calls: Sequence[Values], shared: Shared, room: int) -> tuple[Values, Values]:
+        """Returns the sums of the outputs that are not carried, and the last of those that are."""
+        values, logged = shared.values(), []
         for arguments in calls:
             results = self._call(*arguments, *values)
-            logged.append(results[: len(results) - len(carried)])
-            for position, value in zip(carried, results[len(logged[-1]) :], strict=True):
+            logged.append(results[: len(results) - len(shared.carried)])
+            for position, value in zip(shared.carried, results[len(logged[-1]) :], strict=True):
                 values[position] = value
         sums = [np.sum(each, axis=0, dtype=float) for each in zip(*logged, strict=True)]
-        return sums, [values[position] for position in carried]
-
-    def warm_up(
-        self, arguments: Values, shared: Sequence[Tensor], carried: tuple[int, ...], room: int
-    ) -> None:
-        self(arguments, shared)
+        return sums, [values[position] for position in shared.carried]

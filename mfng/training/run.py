@@ -33,7 +33,9 @@ class Run:
     `trainer` and `stop`.
     """
 
-    def __init__(self, trainer: "Trainer", folder: Path | None) -> None:
+    def __init__(
+        self, trainer: "Trainer", folder: Path | None, rows_may_change: bool = False
+    ) -> None:
         self.trainer, self.folder = trainer, folder
         self.update, self.train_seconds = 0, 0.0
         self._stop_reason: str | None = None
@@ -59,7 +61,7 @@ class Run:
         for callback in trainer.callbacks:
             callback.state.clear()
         self._at_start = health.largest_values(trainer)
-        self._step = build_update(trainer, rows)
+        self._step = build_update(trainer, rows, rows_may_change)
         self._step.compile()  # off the clock
         self._length = self._count_updates()
         self._snapshot = model._copy()

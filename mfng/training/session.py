@@ -93,6 +93,7 @@ class _Session:
                         self._loop(run, progress)
                     finally:
                         model._set_arrays(run.model._get_arrays())
+                        run._step.feed.release()
             self.earlier |= with_prefix(model._get_arrays(), f"earlier/{self.phase}/")
             self.earlier_columns.append(model._columns)
 

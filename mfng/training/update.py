@@ -146,8 +146,8 @@ def _average(
     return average
 
 
-def build_update(trainer: "Trainer", rows: Rows) -> Update:
-    model, feed = trainer.model, Feed(rows, trainer.batch_size, trainer.seed)
+def build_update(trainer: "Trainer", rows: Rows, rows_may_change: bool) -> Update:
+    model, feed = trainer.model, Feed(rows, trainer.batch_size, trainer.seed, rows_may_change)
     context = Context(model, trainer.seed, fit_base(model, rows.moments), feed.data, rows.missing)
     moving = trainer.centering in ("moving", None) and find_biases(model).absorb_offsets
     rate = pt.scalar("rate", dtype=model.dtype)

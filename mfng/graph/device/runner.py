@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from mfng.errors import UserError
 from mfng.graph.device.dispatch import lower
-from mfng.graph.host import Values
+from mfng.graph.host import Shared, Values
 from mfng.graph.tree import Tensor
 
 log = logging.getLogger("mfng")
@@ -19,11 +19,16 @@ log = logging.getLogger("mfng")
 _CPU_DATA_BYTES = 400_000_000  # there a copy of the data saves little, and costs the same memory
 _MAX_DATA_BYTES = 4_000_000_000
 
-_copies: weakref.WeakKeyDictionary[Tensor, tuple[np.ndarray, Any]] = weakref.WeakKeyDictionary()
-
 
 def device() -> Any:
-    return jax.devices()[0]
+    chosen = jax.config.jax_default_device
+    try:
+        return chosen if isinstance(chosen, jax.Device) else jax.devices(chosen)[0]
+    except (RuntimeError, AssertionError) as error:  # the second, if no named platform is installed
+        raise UserError(
+            f"JAX cannot start ({str(error) or 'no platform'}). Unset JAX_PLATFORMS, or for an "
+            "NVIDIA card: pip install 'jax[cuda12]'"
+        ) from None
 
 
 def describe_device() -> str:
@@ -52,15 +57,15 @@ def keep_on_device(variable: Tensor, value: np.ndarray) -> None:
     variable.container.storage[0] = _upload(value, variable.dtype)
 
 
-def _on_device(variable: Tensor) -> Any:
+def _on_device(variable: Tensor, shared: Shared) -> Any:
     """A shared variable is uploaded once, and again only after it is set."""
     value = variable.container.storage[0]
     if isinstance(value, jax.Array):
-        _copies.pop(variable, None)
+        shared.uploaded.pop(variable, None)
         return value
-    if _copies.get(variable, [None])[0] is not value:
-        _copies[variable] = value, _upload(value, variable.dtype)
-    return _copies[variable][1]
+    if shared.uploaded.get(variable, [None])[0] is not value:
+        shared.uploaded[variable] = value, _upload(value, variable.dtype)
+    return shared.uploaded[variable][1]
 
 
 class Runner:
@@ -98,35 +103,23 @@ class Runner:
             lambda given: jax.jit(repeat, static_argnums=[0, *(3 + i - given for i in fixed)])
         )
 
-    def _values(self, arguments: Values, shared: Sequence[Tensor]) -> list[Any]:
+    def _values(self, arguments: Values, shared: Shared) -> list[Any]:
         return [*map(_upload, arguments, self._dtypes)] + [
-            int(x.container.storage[0]) if position in self._fixed else _on_device(x)
-            for position, x in enumerate(shared, len(arguments))
+            int(x.container.storage[0]) if position in self._fixed else _on_device(x, shared)
+            for position, x in enumerate(shared.variables, len(arguments))
         ]
 
-    def __call__(self, arguments: Values, shared: Sequence[Tensor]) -> list[np.ndarray]:
+    def __call__(self, arguments: Values, shared: Shared) -> list[np.ndarray]:
         with jax.enable_x64():
             return [np.array(x) for x in self._once(*self._values(arguments, shared))]
 
-    def _run(
-        self,
-        count: int,
-        calls: Sequence[Values],
-        shared: Sequence[Tensor],
-        carried: tuple[int, ...],
-        room: int,
-    ) -> Any:
+    def repeat(self, calls: Sequence[Values], shared: Shared, room: int) -> Any:
         # Padded, so that one compiled function serves all counts.
         padded = [*calls, *[calls[0]] * (room - len(calls))]
         stacked = [np.array(each) for each in zip(*padded, strict=True)]
         values, given = self._values(stacked, shared), len(stacked)
         with jax.enable_x64():
-            run = self._repeat(given)
-            results = run(carried, _upload(count, "int64"), values[:given], *values[given:])
-            return jax.block_until_ready(results)
-
-    def repeat(self, calls: Sequence[Values], *rest: Any) -> Any:
-        return self._run(len(calls), calls, *rest)
-
-    def warm_up(self, arguments: Values, *rest: Any) -> None:
-        self._run(0, [arguments], *rest)
+            run, count = self._repeat(given), _upload(len(calls), "int64")
+            return jax.block_until_ready(
+                run(shared.carried, count, values[:given], *values[given:])
+            )
