@@ -204,3 +204,10 @@ def test_info_gives_a_remedy_when_jax_cannot_start():
     command, environment = [sys.executable, "-m", "mfng", "info"], {"JAX_PLATFORMS": "absent"}
     facts = subprocess.check_output(command, env=os.environ | environment, text=True)
     assert "Unset JAX_PLATFORMS" in facts
+
+
+def test_a_missing_jax_is_refused_before_the_run_folder_is_made(cli, config, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "jax", None)
+    for option in (["--dry-run"], ["--out", "run"]):
+        assert "needs JAX" in cli("train", config, "--backend", "jax", *option, status=2).err
+    assert not (tmp_path / "run").exists()

@@ -70,6 +70,7 @@ def layers_command(options: argparse.Namespace) -> None:
             )
         )
     else:
+        print("layer\tkernel-PCA error")
         print("\n".join(f"{name}\t{analysis.error:.4f}" for name, analysis in analyses.items()))
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from mfng.cli.options import add_command, find_config
 from mfng.config.load import load_trainers, stored_budgets
 from mfng.errors import UserError
+from mfng.graph.backend import describe_backend, use_backend
 from mfng.storage.run_folder import RunFolder
 from mfng.training.session import Interrupted, train_phases
 
@@ -47,6 +48,10 @@ def train_command(options: argparse.Namespace) -> None:
     if options.time_budget is not None:
         overrides.append(f"time_budget={options.time_budget}")
     trainers = load_trainers(config, overrides, options.trust)
+    for trainer in trainers:
+        trainer.backend = options.backend or trainer.backend
+        with use_backend(trainer.backend):
+            describe_backend()  # refuses one that cannot start
     if options.dry_run:
         print(f"{config} is ready to train.")
         return
@@ -56,8 +61,6 @@ def train_command(options: argparse.Namespace) -> None:
     if options.resume and not any(x.startswith("time_budget=") for x in overrides):
         for trainer, budget in zip(trainers, stored_budgets(out), strict=False):
             trainer.time_budget = budget
-    for trainer in trainers:
-        trainer.backend = options.backend or trainer.backend
     try:
         print(summarize(out, train_phases(trainers, out, options.resume)))
     except Interrupted:
