@@ -84,7 +84,8 @@ def figure_1(curves: dict[str, list[dict]]):
         panel.xaxis.set_major_formatter("{x:g}")
         panel.grid(True, alpha=0.25)
     axes[0].set_ylabel("score, nats a digit (dashed: training rows)")
-    axes[0].legend(frameon=False, loc="lower right")
+    entries = axes[0].get_legend_handles_labels()
+    figure.legend(*entries, frameon=False, loc="outside lower center", ncols=3)
     return figure
 
 
