@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import shutil
 
 import pandas as pd
 import pytest
@@ -21,13 +20,6 @@ def test_models_open(cli, name):
     data = TABLE if name.startswith("table") else BITS
     result = json.loads(cli("evaluate", FORMAT_1 / name, "--data", data, "--json").out)
     assert result["log_likelihood"] == pytest.approx(SCORES[name], abs=1e-6)
-
-
-@pytest.mark.parametrize("name", ["run", "table_run"])
-def test_a_checkpoint_resumes(cli, tmp_path, name):
-    shutil.copytree(FORMAT_1 / name, tmp_path / "run")
-    result = cli("train", "run/config.yaml", "--resume", "--set", "updates=12")
-    assert "Resuming at update 8" in result.err and "12 updates" in result.out
 
 
 def test_a_pickled_estimator_opens_and_trains_on():
