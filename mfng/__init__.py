@@ -1,44 +1,49 @@
 """Boltzmann machines, trained with the metric-free natural gradient and centering."""
 
 from mfng import datasets
-from mfng.checks import check_model
+from mfng.callbacks.likelihood import EarlyStopping, Likelihood
+from mfng.callbacks.outputs import SamplePicture, Snapshots
 from mfng.config.load import load_config
 from mfng.config.saved import load
+from mfng.energy.checks import check_model
 from mfng.errors import UserError
-from mfng.evaluation.callbacks import EarlyStopping, Likelihood
 from mfng.evaluation.conditioning import conditioning
 from mfng.evaluation.kernel_pca import analyze_layers
 from mfng.evaluation.likelihood import evaluate
-from mfng.metric import Metric
+from mfng.evaluation.result import Evaluation
+from mfng.fitting.fit import fit
+from mfng.inference.couplings import couplings
+from mfng.inference.impute import impute
+from mfng.inference.sample import sample
+from mfng.inference.transform import transform
 from mfng.model import Layer, Model
 from mfng.models.boltzmann import BoltzmannMachine
 from mfng.models.dbm import DBM
 from mfng.models.factored import FactoredThirdOrder
-from mfng.scores import symmetric
-from mfng.solvers.base import Status
-from mfng.solvers.cg import CG
-from mfng.solvers.minres import MinRes
-from mfng.solvers.sample_space import SampleSpace
+from mfng.models.symmetric import symmetric
+from mfng.natural.metric import Metric
+from mfng.natural.solvers.base import Solution, Solver, Status
+from mfng.natural.solvers.cg import CG
+from mfng.natural.solvers.minres import MinRes
+from mfng.natural.solvers.sample_space import SampleSpace
 from mfng.storage.export import export
-from mfng.training.callbacks import Callback
-from mfng.training.directions import (
-    SML,
-    DiagonalNaturalGradient,
-    Direction,
-    KroneckerNaturalGradient,
-    NaturalGradient,
-)
-from mfng.training.outputs import SamplePicture, Snapshots
+from mfng.training.callback import Callback, Run
+from mfng.training.context import Context
+from mfng.training.directions import SML, DiagonalNaturalGradient, Direction, NaturalGradient
+from mfng.training.kronecker_direction import KroneckerNaturalGradient
 from mfng.training.phases import (
     ContrastiveDivergence,
     Gibbs,
     MeanField,
+    NegativePhase,
     ParallelTempering,
     PersistentChains,
+    PositivePhase,
 )
+from mfng.training.rules import UpdateRule
 from mfng.training.schedules import Constant, InverseTime, Linear, Schedule
 from mfng.training.trainer import Trainer
-from mfng.units import Bernoulli, Categorical, Gaussian, Spin
+from mfng.units import Bernoulli, Categorical, Gaussian, Spin, Units
 
 __version__ = "0.1.0"
 
@@ -51,10 +56,12 @@ __all__ = [
     "Callback",
     "Categorical",
     "Constant",
+    "Context",
     "ContrastiveDivergence",
     "DiagonalNaturalGradient",
     "Direction",
     "EarlyStopping",
+    "Evaluation",
     "FactoredThirdOrder",
     "Gaussian",
     "Gibbs",
@@ -68,23 +75,35 @@ __all__ = [
     "MinRes",
     "Model",
     "NaturalGradient",
+    "NegativePhase",
     "ParallelTempering",
     "PersistentChains",
+    "PositivePhase",
+    "Run",
     "SamplePicture",
     "SampleSpace",
     "Schedule",
     "Snapshots",
+    "Solution",
+    "Solver",
     "Spin",
     "Status",
     "Trainer",
+    "Units",
+    "UpdateRule",
     "UserError",
     "analyze_layers",
     "check_model",
     "conditioning",
+    "couplings",
     "datasets",
     "evaluate",
     "export",
+    "fit",
+    "impute",
     "load",
     "load_config",
+    "sample",
     "symmetric",
+    "transform",
 ]

@@ -5,15 +5,20 @@ Python and YAML the same error messages, and lets any object be written back as 
 """
 
 import abc
+import dataclasses
 import functools
 import inspect
 import reprlib
 import typing
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import pydantic
 
 from mfng.errors import SettingError, suggest
+
+_Arguments = typing.ParamSpec("_Arguments")
+_Result = typing.TypeVar("_Result")
 
 
 def _refuse_bool(value: Any) -> Any:
@@ -44,8 +49,8 @@ def _validators(initializer: Any) -> dict[str, Any]:
     }
 
 
-def _validate(cls: type, name: str, value: Any) -> Any:
-    validator = _validators(cls.__init__).get(name)  # type: ignore[misc]
+def _validate(owner: Any, name: str, value: Any) -> Any:
+    validator = _validators(owner.__init__ if isinstance(owner, type) else owner).get(name)  # type: ignore[misc]
     try:
         return validator.validate_python((value,))[0] if validator else value
     except pydantic.ValidationError as error:
@@ -57,9 +62,22 @@ def _validate(cls: type, name: str, value: Any) -> Any:
         )
         raise SettingError(
             name,
-            f"{cls.__name__}: '{name}' should be {', or '.join(reasons)}; "
+            f"{owner.__name__}: '{name}' should be {', or '.join(reasons)}; "
             f"it is {reprlib.repr(value)}.",
         ) from None
+
+
+def checked(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """Check a function's arguments as a component's are."""
+
+    @functools.wraps(function)
+    def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        bound = inspect.signature(function).bind(*args, **kwargs)
+        for name, value in bound.arguments.items():
+            bound.arguments[name] = _validate(function, name, value)
+        return function(*bound.args, **bound.kwargs)
+
+    return call
 
 
 class _Checked(abc.ABCMeta):
@@ -95,3 +113,10 @@ class _Checked(abc.ABCMeta):
 
 class Component(metaclass=_Checked):
     _arguments: dict[str, Any]
+
+
+def arguments_of(component: Component) -> dict[str, Any]:
+    """The keywords that would build it again."""
+    if dataclasses.is_dataclass(component):  # its fields may have been changed since
+        return {name: getattr(component, name, x) for name, x in component._arguments.items()}
+    return component._arguments

@@ -5,7 +5,16 @@ from collections.abc import Iterable
 
 
 class UserError(ValueError):
-    """A mistake in a file, a setting or a model. The message names the remedy."""
+    """A mistake in a file, a setting or a model. The message names the remedy.
+
+    Example:
+        >>> import mfng
+        >>> try:
+        ...     mfng.MeanField(step=3)
+        ... except mfng.UserError as error:
+        ...     print(error)
+        MeanField has no setting 'step'. Did you mean 'steps'?
+    """
 
 
 class SettingError(UserError):

@@ -2,32 +2,35 @@
 
 import io
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, DensityMixin, TransformerMixin
+from sklearn.base import BaseEstimator, DensityMixin, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
+from mfng.coding.columns import BINARY_PAIRS
+from mfng.coding.features import feature_names, hidden_layer
+from mfng.coding.rows import Rows
 from mfng.config.saved import model_from_archive
-from mfng.datasets.columns import BINARY_PAIRS, file_order, model_columns
-from mfng.datasets.features import feature_names, features, hidden_layer
-from mfng.datasets.given import read_given
-from mfng.datasets.rows import Rows
 from mfng.datasets.sources import Array
-from mfng.datasets.survey import survey
-from mfng.datasets.table import Binarize, Table
 from mfng.evaluation.likelihood import Evaluator, Settings
 from mfng.fitting.kinds import Plan, plan_columns
 from mfng.fitting.recipe import Loaded, Recipe
-from mfng.sampling.draw import DEFAULT_STEPS, decode, draw_states
-from mfng.storage.answers import to_values
+from mfng.inference.impute import impute
+from mfng.inference.sample import sample
+from mfng.inference.transform import transform
+from mfng.model import Model, arrays_of, copy_model, set_arrays
+from mfng.sampling.draw import DEFAULT_STEPS
 from mfng.storage.archive import archive_bytes, read_archive, strip_prefix, with_prefix
 from mfng.storage.describe import describe_model
-from mfng.training.run import Run
+from mfng.tables.survey import survey
+from mfng.tables.table import Binarize, Table, table_of
+from mfng.training.loop import Loop
 from mfng.training.schedules import Constant
+from mfng.training.session import train_further
+from mfng.training.trainer import Trainer
 
 __all__ = ["BoltzmannEstimator"]
 
@@ -37,9 +40,29 @@ _AIS_START_ROWS = 500
 class BoltzmannEstimator(TransformerMixin, DensityMixin, BaseEstimator):
     """An RBM, a DBM or a pairwise model, trained as `mfng fit` trains one, with given settings.
 
-    `hidden` is a size, several, or () for a pairwise model. Columns of 0/1 or -1/1 are binary,
-    columns of text or of pandas' category type are categorical, and others are real. NaN is a
-    missing cell. After fitting, `model_` is the `mfng.Model`.
+    Columns of 0/1 or -1/1 are binary, columns of text or of pandas' category type are categorical,
+    and others are real. NaN is a missing cell. Methods take `X`, which is an array, a sparse matrix
+    or a DataFrame, and ignore `y`.
+
+    Args:
+        hidden: The size of the hidden layer, or of several, or () for a pairwise model.
+        updates: The length of `fit`.
+        learning_rate: It falls to zero over `fit`.
+        l1: The strength of Σ|W|.
+        l2: The strength of ΣW².
+        batch_size: Rows an update.
+        binarize: "threshold" or "sample", for grey values.
+        ais_steps: Temperatures behind `score_samples`, where log Z cannot be enumerated.
+        random_state: Decides all draws.
+
+    Attributes:
+        model_: After fitting, the `mfng.Model`.
+
+    Example:
+        >>> import numpy as np
+        >>> from mfng.estimator import BoltzmannEstimator
+        >>> BoltzmannEstimator(hidden=2, updates=10).fit_transform(np.eye(4)).shape
+        (4, 2)
     """
 
     def __init__(
@@ -65,106 +88,105 @@ class BoltzmannEstimator(TransformerMixin, DensityMixin, BaseEstimator):
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
 
-    def _table(self, X: Any, reset: bool = False) -> Table:
-        if isinstance(X, pd.DataFrame) and any(kind.kind not in "biuf" for kind in X.dtypes):
+    def _data(self, X: Any, reset: bool = False) -> Array:
+        is_frame = isinstance(X, pd.DataFrame)
+        if is_frame and any(kind.kind not in "biuf" for kind in X.dtypes):
             validate_data(self, X, reset=reset, skip_check_array=True)
         else:
-            X = validate_data(
-                self, X, reset=reset, accept_sparse="csr", ensure_all_finite="allow-nan"
-            )
-        table = Array(X, binarize=self.binarize)._table
-        names = getattr(self, "feature_names_in_", None)
-        return replace(
-            table, source="X", names=None if names is None else [name.strip() for name in names]
-        )
+            options = {"accept_sparse": "csr", "ensure_all_finite": "allow-nan"}
+            checked = validate_data(self, X, reset=reset, **options)
+            X = X if is_frame else checked
+        return Array(X, binarize=self.binarize)
 
-    def _plan(self, X: Any, table: Table) -> Plan:
-        kinds = list(X.dtypes) if isinstance(X, pd.DataFrame) else []
-        categorical = [
-            i + 1 for i, kind in enumerate(kinds) if isinstance(kind, pd.CategoricalDtype)
-        ]
+    def _plan(self, table: Table) -> Plan:
         # Whole numbers are not taken for categories: another fold may hold other ones.
         real = [
             i + 1
             for i, seen in enumerate(survey(table))
-            if i not in table.words
-            and i + 1 not in categorical
+            if i not in table.words.keys() | table.categories.keys()
             and not any(seen.values is not None and seen.values <= set(x) for x in BINARY_PAIRS)
         ]
+        categorical = [i + 1 for i in table.categories]
         return plan_columns(table, categorical, real, keep_all=True, pairwise=not self._sizes())
 
     def _sizes(self) -> tuple[int, ...]:
         return () if self.hidden is None else tuple(np.atleast_1d(self.hidden).tolist())
 
-    def _start(self, plan: Plan, partial: bool = False, **settings: Any) -> Run:
+    def _trainer(self, plan: Plan, **settings: Any) -> Trainer:
         recipe = Recipe(self._sizes(), self.updates, self.l1, self.l2, self.learning_rate)
         settings["batch_size"] = self.batch_size
-        settings |= {"schedule": Constant()} if partial else {}
-        trainer = recipe.trainer(Loaded(plan.table), plan, self._seed, **settings)
-        return Run(trainer, None, rows_may_change=partial)
-
-    def _keep(self, run: Run, table: Table) -> None:
-        run._check_health()
-        run._read_logged()
-        self.model_ = run.trainer.model
-        self.model_._set_arrays(self.model_._get_arrays())
-        self._state, self._update = run._step.state(), run.update
-        self._starts = run._batches.rows.states(table.spread(_AIS_START_ROWS))
-        self._cache: dict[str, Any] = {}
+        return recipe.trainer(Loaded(plan.table), plan, self._seed, **settings)
 
     def _reset(self, X: Any) -> Plan:
-        plan = self._plan(X, self._table(X, reset=True))
-        self._seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        plan = self._plan(table_of(self._data(X, reset=True)))
+        self._seed = self._new_seed()
         self._kinds, self._levels = plan.kinds, plan.levels
         return plan
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        plan = self._reset(X)
-        run = self._start(plan)
-        while not run.finished:
-            run._advance()
-        self._keep(run, plan.table)
-        run._step.feed.release()
+    def _new_seed(self) -> int:
+        return int(check_random_state(self.random_state).randint(2**31 - 1))
+
+    def _keep(self, run: Loop) -> Self:
+        self.model_, rows = run.trainer.model, run.batches.rows
+        set_arrays(self.model_, arrays_of(self.model_))  # off the device
+        self._state, self._update = run.step.state(), run.update
+        self._starts = rows.states(rows.table.spread(_AIS_START_ROWS))
+        self._cache: dict[str, Any] = {}
         return self
 
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Train a new model on ``X``. ``y`` is ignored."""
+        run = Loop(self._trainer(self._reset(X)), None)
+        train_further(run, self.updates)
+        run.step.feed.release()
+        return self._keep(run)
+
     def partial_fit(self, X: Any, y: Any = None) -> Self:
-        """One pass over ``X`` at a constant rate. The first call decides the kinds of unit."""
+        """One pass over ``X`` at a constant rate. The first call decides the kinds of unit.
+        ``y`` is ignored.
+        """
+        run: Any
         if not hasattr(self, "model_"):
-            plan = self._reset(X)
-            run = self._start(plan, partial=True)
+            run = Loop(
+                self._trainer(self._reset(X), schedule=Constant()), None, rows_may_change=True
+            )
         else:
-            rows = Rows(self._table(X), self.model_)
-            plan, last = Plan(rows.table, self._kinds, self._levels), self._cache.get("run")
-            if last is not None and (last._step.context._missing or not rows.missing):
-                run = last
-            else:
-                run = self._start(plan, partial=True, model=self.model_._copy())
-                run._step.restore(self._state)
-                run.update = self._update
-            run._step.feed.use(rows)
-        for _ in range(run._batches.per_epoch):
-            run._advance()
-        self._keep(run, plan.table)
+            rows, run = Rows(table_of(self._data(X)), self.model_), self._cache.get("run")
+            if run is None or (rows.missing and not run.step.has_gaps):
+                plan = Plan(rows.table, self._kinds, self._levels)
+                trainer = self._trainer(plan, schedule=Constant(), model=copy_model(self.model_))
+                run = Loop(trainer, None, rows_may_change=True)
+                run.step.restore(self._state)
+                run.update = run.last_line_update = self._update
+            run.step.feed.use(rows)
+        train_further(run, run.batches.per_epoch)
+        self._keep(run)
         self._cache["run"] = run
         return self
 
-    def _rows(self, X: Any) -> Rows:
+    def _fitted(self) -> Model:
         check_is_fitted(self, "model_")
-        return Rows(self._table(X), self.model_)
+        return self.model_
 
     def transform(self, X: Any) -> np.ndarray:
-        """The last hidden layer's mean-field activations."""
-        rows = self._rows(X)
-        return features(self.model_, rows, hidden_layer(self.model_))
+        """The last hidden layer's mean-field activations, for each row of ``X``."""
+        return np.asarray(transform(self._fitted(), self._data(X)))
+
+    def impute(self, X: Any, draws: int | None = None) -> Any:
+        """``X`` with its gaps filled by best guesses, or a list of ``draws`` sampled copies."""
+        model, data = self._fitted(), self._data(X)
+        return impute(model, data if self.binarize else data.data, draws, self._new_seed())
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        check_is_fitted(self, "model_")
-        _check_feature_names_in(self, input_features)
-        return np.array(feature_names(hidden_layer(self.model_)), object)
+        """The names of `transform`'s columns. ``input_features`` are only checked."""
+        layer = hidden_layer(self._fitted())
+        OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        return np.array(feature_names(layer), object)
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """Each row's log-likelihood in nats, as `mfng.evaluate` finds it."""
-        rows = self._rows(X)
+        """The log-likelihood of each row of ``X`` in nats, as `mfng.evaluate` finds it."""
+        model = self._fitted()
+        rows = Rows(table_of(self._data(X)), model)
         if "partition" not in self._cache:
             settings = Settings(chains=64, steps=self.ais_steps, max_steps=self.ais_steps)
             evaluator = Evaluator(self.model_, settings)
@@ -172,26 +194,19 @@ class BoltzmannEstimator(TransformerMixin, DensityMixin, BaseEstimator):
         return np.asarray(self._cache["evaluator"].evaluate(rows, self._cache["partition"]).per_row)
 
     def score(self, X: Any, y: Any = None) -> float:
+        """The mean log-likelihood of the rows of ``X``. ``y`` is ignored."""
         return float(self.score_samples(X).mean())
 
     def sample(
         self, n_samples: int = 1, given: Mapping[Any, Any] | None = None, steps: int = DEFAULT_STEPS
     ) -> Any:
-        """Rows as `fit` got them. ``given`` holds columns, by name or by index, at values."""
-        check_is_fitted(self, "model_")
-        model, seed = self.model_, check_random_state(self.random_state).randint(2**31 - 1)
-        pairs = [(key if isinstance(key, str) else key + 1, x) for key, x in (given or {}).items()]
-        held = read_given(model, pairs) if pairs else None
-        codes, columns = (
-            decode(model, draw_states(model, n_samples, steps, seed, held)),
-            model_columns(model),
-        )
-        # Only text has spellings, such as "yes" for 1.
-        columns = [replace(x, values=list(x.spellings)) if x.spellings else x for x in columns]
-        values = [to_values(columns[unit], codes[:, unit]) for unit in file_order(columns)]
-        if hasattr(self, "feature_names_in_"):
-            return pd.DataFrame(dict(zip(self.feature_names_in_, values, strict=True)))
-        return np.column_stack(values)
+        """``n_samples`` rows as `fit` got them, each after ``steps`` sweeps. ``given`` holds
+        columns, by name or by index, at values.
+        """
+        held = {key if isinstance(key, str) else key + 1: x for key, x in (given or {}).items()}
+        table = sample(self._fitted(), n_samples, held, seed=self._new_seed(), steps=steps)
+        is_named = hasattr(self, "feature_names_in_")
+        return table.set_axis(self.feature_names_in_, axis=1) if is_named else table
 
     def __getstate__(self) -> dict[str, Any]:
         """The model travels in mfng's own versioned format, not as pickled graphs."""

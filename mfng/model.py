@@ -6,8 +6,9 @@ import functools
 import math
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, Self, TypeAlias, TypeVar
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 import psutil
@@ -38,7 +39,20 @@ def _expressions(holder: Any) -> Iterator[Tensor]:
 
 @dataclass(eq=False)
 class Layer(Component):
-    """A named group of units. `lateral` declares that they interact with each other."""
+    """A named group of units.
+
+    Args:
+        name: The layer's key in states and in `Model.offsets`.
+        size: The number of units.
+        units: Their kind.
+        visible: Whether the layer takes columns of the data. Visible layers take them in order.
+        lateral: Whether its units interact with each other, so that they are sampled in turn.
+
+    Example:
+        >>> import mfng
+        >>> mfng.Layer("answers", 5, mfng.Categorical(3), visible=True).width
+        15
+    """
 
     name: str
     size: Count
@@ -47,19 +61,48 @@ class Layer(Component):
     lateral: bool = False
 
     def __post_init__(self) -> None:
-        if self.units._kind == "categorical":
-            self.units._levels(self.size)  # fails if the units were made for another size
+        self.units.count_levels(self.size)  # fails if the units were made for another size
 
     @property
     def width(self) -> int:
         """Columns of the layer's state: its size, times the categories of one-hot units."""
-        return self.size * self.units._columns
+        return self.size * self.units.columns_per_unit
+
+
+@dataclass
+class History:
+    """Where a model's values came from."""
+
+    starts: dict[str, tuple[np.ndarray, ArrayLike]] = field(default_factory=dict)  # mean, scale
+    coding: list[dict[str, Any]] | None = None  # of the training data's columns
+    is_loaded: bool = False
+    source: Path | None = None  # the run folder or the file that it was loaded from
 
 
 class Model(Component):
     """Subclass this: pass the layers up, call `add_parameter`, and write `energy`.
 
     Samplers, inference, the gradient, the metric and the likelihood are derived from the energy.
+
+    Args:
+        layers: The model's layers, of which at least one is visible.
+        dtype: The precision of parameters and states, "float32" or "float64".
+
+    Attributes:
+        params: The parameters by name, as PyTensor shared variables.
+        offsets: What `centered` subtracts from each layer, likewise. Training sets them.
+
+    Example:
+        >>> import mfng
+        >>> class Independent(mfng.Model):
+        ...     def __init__(self, size: int):
+        ...         super().__init__([mfng.Layer("v", size, visible=True)])
+        ...         self.add_parameter("bias", size)
+        ...
+        ...     def energy(self, state):
+        ...         return -(self.centered(state)["v"] * self.params["bias"]).sum(axis=1)
+        >>> round(mfng.evaluate(Independent(3)).log_z, 4)  # 3 log 2
+        2.0794
     """
 
     def __init__(self, layers: Sequence[Layer], dtype: DType = "float32") -> None:
@@ -71,16 +114,12 @@ class Model(Component):
             raise UserError(f"{type(self).__name__} has no layer for the data. Set visible=True.")
         self.params: Tree = {}
         self.offsets: Tree = {}
+        self._history = History()
         for layer in self.layers:
             self._refuse_if_too_large((layer.width,))
             self.offsets[layer.name] = pytensor.shared(
                 np.zeros(layer.width, dtype), name=f"offset_{layer.name}"
             )
-        self._starts: dict[str, tuple[np.ndarray, ArrayLike]] = {}
-        self._start_offsets: dict[str, float] = {}  # layers that do not start from their means
-        self._columns: list[dict[str, Any]] | None = None  # the training data's coding
-        self._is_checked = False
-        self._is_loaded = False
 
     @abc.abstractmethod
     def energy(self, state: Tree) -> Tensor:
@@ -89,15 +128,22 @@ class Model(Component):
     def add_parameter(
         self, name: str, shape: int | Sequence[int], mean: ArrayLike = 0.0, scale: ArrayLike = 0.0
     ) -> Tensor:
-        """Create a parameter that starts at ``mean``, plus normal noise of deviation ``scale``."""
+        """Create a parameter that starts at ``mean``, plus normal noise of deviation ``scale``.
+
+        Args:
+            name: Its key in `params`.
+            shape: A length, or one for each axis.
+            mean: A number, or an array that broadcasts to the shape.
+            scale: Likewise. The trainer's seed decides the noise.
+        """
         if not hasattr(self, "params"):
             raise UserError(f"{type(self).__name__} must first call super().__init__(layers).")
         if name in self.params:
             raise UserError(f"{type(self).__name__} adds the parameter '{name}' twice.")
         shape = tuple(np.atleast_1d(shape).tolist())
         self._refuse_if_too_large(shape)
-        self._starts[name] = (np.broadcast_to(mean, shape), scale)
-        self.params[name] = pytensor.shared(self._draw_start(name, seed=0), name=name)
+        self._history.starts[name] = (np.broadcast_to(mean, shape), scale)
+        self.params[name] = pytensor.shared(draw_start(self, name, seed=0), name=name)
         return self.params[name]
 
     def penalty(self, state: Tree) -> Tensor | None:
@@ -107,15 +153,17 @@ class Model(Component):
         return None
 
     def monitors(self, data: Tree, samples: Tree) -> Tree:
-        """Override to log scalar expressions of the parameters and the two phases' states."""
+        """Override to log scalar expressions by name. They may use the parameters, and the
+        states of the positive phase, ``data``, and of the negative one, ``samples``.
+        """
         return {}
 
     def centered(self, state: Tree) -> Tree:
-        """Each layer's state minus its offset."""
+        """Each layer of ``state`` minus its offset."""
         return {name: state[name] - offset for name, offset in self.offsets.items()}
 
     def _refuse_if_too_large(self, shape: tuple[int, ...]) -> None:
-        held = sum(mean.size for mean, _ in getattr(self, "_starts", {}).values())
+        held = sum(mean.size for mean, _ in self._history.starts.values())
         needed = (held + math.prod(shape)) * np.dtype(self.dtype).itemsize * _COPIES_IN_TRAINING
         available = psutil.virtual_memory().total
         if needed > available:
@@ -125,54 +173,62 @@ class Model(Component):
                 f"{available / 1e9:,.0f} GB. Use smaller layers."
             )
 
-    def _draw_start(self, name: str, seed: int) -> np.ndarray:
-        mean, scale = self._starts[name]
-        generator = np.random.default_rng([seed, list(self._starts).index(name)])
-        return np.asarray(
-            mean + np.asarray(scale) * generator.standard_normal(mean.shape), self.dtype
-        )
 
-    def _adapt_to(self, variances: Arrays) -> None:
-        """Set whatever should start from the variance of each visible layer's data."""
+# What the library does with a model is functions, so that subclasses may use any name.
 
-    def _is_untouched(self) -> bool:
-        """Whether nothing has set the parameters or offsets since the model was built."""
-        return not any(offset.get_value().any() for offset in self.offsets.values()) and all(
-            np.array_equal(parameter.get_value(), self._draw_start(name, seed=0))
-            for name, parameter in self.params.items()
-        )
 
-    @property
-    def _visible(self) -> list[Layer]:
-        return [layer for layer in self.layers if layer.visible]
+def history(model: Model) -> History:
+    return model._history
 
-    @property
-    def _variables(self) -> Tree:
-        offsets = {f"offsets/{name}": offset for name, offset in self.offsets.items()}
-        return {f"params/{name}": value for name, value in self.params.items()} | offsets
 
-    def _get_arrays(self) -> Arrays:
-        return {name: np.array(value.get_value()) for name, value in self._variables.items()}
+def draw_start(model: Model, name: str, seed: int) -> np.ndarray:
+    starts = model._history.starts
+    mean, scale = starts[name]
+    generator = np.random.default_rng([seed, list(starts).index(name)])
+    return np.asarray(mean + np.asarray(scale) * generator.standard_normal(mean.shape), model.dtype)
 
-    def _set_arrays(self, arrays: Arrays) -> None:
-        for name, variable in self._variables.items():
-            variable.set_value(np.asarray(arrays[name], self.dtype))
 
-    def _copy(self, dtype: DType | None = None) -> Self:
-        """An independent model with the same values, perhaps in another precision."""
-        dtype = dtype or self.dtype
-        known: dict[int, Any] = {id(self._starts): self._starts}
-        for variable in self._variables.values():
-            known[id(variable)] = pytensor.shared(
-                np.array(variable.get_value(), dtype), name=variable.name
-            )
-        # Expressions that the model keeps must be built again, as their types may change.
-        twins = {variable: known[id(variable)] for variable in self._variables.values()}
-        for expression in _expressions(vars(self)):
-            known[id(expression)] = substitute(expression, twins, retype=True)
-        twin = copy.deepcopy(self, known)
-        twin.dtype = dtype
-        return twin
+def is_untouched(model: Model) -> bool:
+    """Whether nothing has set the parameters or offsets since the model was built."""
+    return not any(offset.get_value().any() for offset in model.offsets.values()) and all(
+        np.array_equal(parameter.get_value(), draw_start(model, name, seed=0))
+        for name, parameter in model.params.items()
+    )
+
+
+def visible_layers(model: Model) -> list[Layer]:
+    return [layer for layer in model.layers if layer.visible]
+
+
+def _variables(model: Model) -> Tree:
+    offsets = {f"offsets/{name}": offset for name, offset in model.offsets.items()}
+    return {f"params/{name}": value for name, value in model.params.items()} | offsets
+
+
+def arrays_of(model: Model) -> Arrays:
+    return {name: np.array(value.get_value()) for name, value in _variables(model).items()}
+
+
+def set_arrays(model: Model, arrays: Arrays) -> None:
+    for name, variable in _variables(model).items():
+        variable.set_value(np.asarray(arrays[name], model.dtype))
+
+
+def copy_model(model: Model, dtype: DType | None = None) -> Model:
+    """An independent model with the same values, perhaps in another precision."""
+    dtype = dtype or model.dtype
+    twins = {
+        x: pytensor.shared(np.array(x.get_value(), dtype), name=x.name)
+        for x in _variables(model).values()
+    }
+    known: dict[int, Any] = {id(variable): twin for variable, twin in twins.items()}
+    known[id(model._history)] = replace(model._history)
+    # Expressions that the model keeps must be built again, as their types may change.
+    for expression in _expressions(vars(model)):
+        known[id(expression)] = substitute(expression, twins, retype=True)
+    twin = copy.deepcopy(model, known)
+    twin.dtype = dtype
+    return twin
 
 
 def once_a_model(find: Callable[[Model], _Found]) -> Callable[[Model], _Found]:

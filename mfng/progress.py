@@ -9,6 +9,7 @@ from typing import Self
 from tqdm.auto import tqdm
 
 log = logging.getLogger("mfng")
+results = logging.getLogger("mfng.results")  # which the command line prints to standard output
 
 _SECONDS_BETWEEN_LINES = 20
 

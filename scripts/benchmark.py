@@ -14,14 +14,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import mfng
-from mfng.derived import derive
-from mfng.graph.backend import BACKENDS, current_backend, describe_backend, use_backend
-from mfng.graph.function import Function, constant
+from mfng.energy.graph import energy_graph
+from mfng.graph.backend import BACKENDS, current_backend, use_backend
+from mfng.graph.function import Function, constant, describe_backend
 from mfng.sampling.annealing import Annealer
 from mfng.sampling.base_model import fit_base
 from mfng.sampling.chains import gibbs
 from mfng.sampling.distribution import Distribution
-from mfng.training.run import Run
+from mfng.training.loop import Loop
 
 CONFIGS = Path(__file__).resolve().parents[1] / "yaml_configs"
 WARM_UP = 20  # updates, so that the chains hold typical states
@@ -80,18 +80,18 @@ def update_products(trainer: mfng.Trainer) -> list[Product]:
 
 def update_case(config: str, *overrides: str, warm_up: int = WARM_UP) -> Case:
     trainer = mfng.load_config(CONFIGS / f"{config}.yaml", [*overrides, "epochs=1e9"])
-    run, updates = Run(trainer, None), GPU_UPDATES if on_gpu() else 1
+    run, updates = Loop(trainer, None), GPU_UPDATES if on_gpu() else 1
 
     def advance(count: int = updates) -> None:
         """Each call waits for the device to finish."""
         end = run.update + count
         while run.update < end:
-            run._advance(end - run.update)
+            run.advance(end - run.update)
 
     def check() -> None:
         """A solver that meets NaN stops at once, and would look fast."""
         lines: list[dict] = []
-        run._report(lines.append)
+        run.report(lines.append)
         planned = getattr(getattr(trainer.direction, "solver", None), "max_iterations", None)
         if (done := lines[0].get("solver_iterations")) != planned:
             raise SystemExit(f"The solver took {done} iterations, and the floor counts {planned}.")
@@ -117,7 +117,7 @@ def lateral_case(units: int) -> Case:
     model.params["J"].set_value(couplings.astype(model.dtype))
     states = constant(np.zeros((AIS_CHAINS, units)), model.dtype)
     steps, key = constant(LATERAL_SWEEPS, "int64"), constant(0, "uint64")
-    after = gibbs(Distribution(derive(model)), {"v": states}, ["v"], steps, key)
+    after = gibbs(Distribution(energy_graph(model)), {"v": states}, ["v"], steps, key)
     work = Function([], {}, {states: after["v"]})
     return Case(work, upward(AIS_CHAINS, [units, units]), LATERAL_SWEEPS)
 

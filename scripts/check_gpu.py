@@ -8,7 +8,8 @@ from pathlib import Path
 from benchmark import CONFIGS, measure
 
 import mfng
-from mfng.graph.backend import describe_backend, use_backend
+from mfng.graph.backend import use_backend
+from mfng.graph.function import describe_backend
 
 TESTS = Path(__file__).resolve().parents[1] / "tests"
 SOLVERS = {"MinRes": [], "the exact solve": ["direction.solver=!obj:mfng.SampleSpace {}"]}

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import mfng.datasets
+from mfng.tables.table import table_of
 
 
 def main() -> None:
@@ -17,7 +18,7 @@ def main() -> None:
     options = parser.parse_args()
     arrays = {}
     for part in ("train", "test"):
-        table = mfng.datasets.MNIST(part, path=options.folder)._table
+        table = table_of(mfng.datasets.MNIST(part, path=options.folder))
         # Stored pixel by pixel, which compresses better than digit by digit.
         arrays[f"{part}_images"] = np.packbits(table.cells > 127, axis=1).T.copy()
         arrays[f"{part}_labels"] = table.labels

@@ -14,13 +14,15 @@ from matplotlib.figure import Figure
 from scipy.special import expit
 
 import mfng
-from mfng.datasets.rows import Rows
+from mfng.coding.rows import Rows
 from mfng.evaluation.kernel_pca import LayerAnalysis
+from mfng.evaluation.result import as_json
 from mfng.plots.layers import draw_projection
 from mfng.plots.pictures import back_projections, draw_rows
 from mfng.plots.style import save
 from mfng.sampling.draw import decode, draw_states
 from mfng.storage.archive import read_archive, write_archive
+from mfng.tables.table import table_of
 from mfng.training.start import recenter
 
 CONFIG = Path(__file__).resolve().parents[1] / "yaml_configs" / "mnist_centered.yaml"
@@ -54,7 +56,7 @@ def exact_condition_number(offset: int, bias: int) -> float:
 class Experiment:
     def __init__(self, options: argparse.Namespace) -> None:
         self.options, self.out = options, options.out
-        test = mfng.datasets.MNIST("test")._table
+        test = table_of(mfng.datasets.MNIST("test"))
         chosen = test.spread(options.rows)
         self.digits, self.labels = test.take(chosen), test.labels[chosen]
         self.per_epoch = len(self.trainer((0, 0)).dataset) // 25
@@ -98,8 +100,8 @@ class Experiment:
                 clamped_steps=min(steps, 1000),
             )  # fmt: skip
             # An export has no offsets, and sampling starts from them.
-            recenter(model, Rows(mfng.datasets.Array(self.digits)._table, model), centered=True)
-            header = result._as_json() | {
+            recenter(model, Rows(table_of(mfng.datasets.Array(self.digits)), model), centered=True)
+            header = as_json(result) | {
                 "errors": [layer.error for layer in layers.values()],
                 "error": layers["h2"].error,
             }

@@ -12,14 +12,14 @@ from benchmark import milliseconds
 from races.common import CONFIGS, conservative_score, markdown, remembered
 
 import mfng
-from mfng.derived import derive
+from mfng.energy.graph import energy_graph
 from mfng.graph.function import Function, constant
 from mfng.graph.tree import tree_map
 from mfng.plots.style import panels, save
 from mfng.sampling.chains import clamp, gibbs, mean_field
 from mfng.sampling.distribution import Distribution
 from mfng.storage.run_folder import RunFolder
-from mfng.training.run import Run
+from mfng.training.loop import Loop
 
 EXACT = "direction.solver=!obj:mfng.SampleSpace {}"
 # The label, the config, its changes, and the paper's train / test figures.
@@ -97,21 +97,21 @@ def time_parts(batch: int, sizes: list[int], options: argparse.Namespace) -> dic
         f"model.layer_sizes={sizes}",
     ]
     trainer = mfng.load_config(CONFIGS / "mnist_mfng.yaml", [EXACT, *changes, *options.set])
-    run, model, derived = Run(trainer, None), trainer.model, derive(trainer.model)
+    run, model, graph = Loop(trainer, None), trainer.model, energy_graph(trainer.model)
     for _ in range(30):
-        run._advance()
+        run.advance()
 
     def held(arrays: dict) -> dict:
         return {name: constant(x, model.dtype) for name, x in arrays.items()}
 
-    steps, state = constant(5, "int64"), run._step.state()
-    data = held(run._batches.rows.states(run._batches.indices(0)))
+    steps, state = constant(5, "int64"), run.step.state()
+    data = held(run.batches.rows.states(run.batches.indices(0)))
     chains = held({layer.name: state[f"chains/{layer.name}"] for layer in model.layers})
-    infer = Function([], mean_field(*clamp(derived, data, False), steps))
+    infer = Function([], mean_field(*clamp(graph, data, False), steps))
     sample = Function(
-        [], gibbs(Distribution(derived), chains, list(chains), steps, constant(0, "uint64"))
+        [], gibbs(Distribution(graph), chains, list(chains), steps, constant(0, "uint64"))
     )
-    scores = [derived.mean_score(x) for x in (held(infer()), chains)]
+    scores = [graph.mean_score(x) for x in (held(infer()), chains)]
     differentiate = Function([], tree_map(lambda a, b: a - b, *scores))
     metric, gradient = mfng.Metric(model, chains), held(differentiate())
     solved = mfng.MinRes(rtol=1e-5)(metric, gradient, 0.1).value

@@ -9,7 +9,9 @@ import pytensor.tensor as pt
 from scipy.special import logsumexp
 
 import mfng
+from mfng.component import arguments_of
 from mfng.graph.function import Function
+from mfng.model import visible_layers
 
 ROOT = Path(__file__).resolve().parents[1]
 GRID = np.arange(-9, 9.01, 0.5)  # the trapezoid rule is near exact for a Gaussian
@@ -49,7 +51,7 @@ def randomize(model, seed=0, scale=0.7):
 def unit_values(layer):
     """For each unit, the rows of the values that it can take."""
     if isinstance(layer.units, mfng.Categorical):
-        counts = np.broadcast_to(layer.units._arguments["categories"], layer.size)
+        counts = np.broadcast_to(arguments_of(layer.units)["categories"], layer.size)
         return [np.eye(counts.max())[:count] for count in counts]
     values = {mfng.Bernoulli: [0.0, 1.0], mfng.Spin: [-1.0, 1.0], mfng.Gaussian: GRID}
     return [np.array(values[type(layer.units)])[:, None]] * layer.size
@@ -97,7 +99,7 @@ class Oracle:
     def log_likelihood(self, known):
         observed = sum(
             (~np.isnan(known[x.name])).sum()
-            for x in self.model._visible
+            for x in visible_layers(self.model)
             if isinstance(x.units, mfng.Gaussian)
         )
         mass = np.log(self.probabilities()[self.matching(known)].sum())

@@ -15,8 +15,10 @@ from zoo import make
 
 import mfng
 import mfng.plots
-from mfng.datasets.rows import Rows
+from mfng.coding.rows import Rows
+from mfng.model import arrays_of, set_arrays
 from mfng.plots.pictures import back_projections
+from mfng.tables.table import table_of
 
 
 @pytest.fixture
@@ -33,7 +35,7 @@ def test_exports_are_plain_uncentered_weights_in_0_1_coding(name, tmp_path):
         else mfng.BoltzmannMachine(5, units=mfng.Spin(), dtype="float64")
     )
     if name == "spin_ising":
-        model._set_arrays(make("ising")._get_arrays())
+        set_arrays(model, arrays_of(make("ising")))
     mfng.export(model, tmp_path / "x.npz")
     oracle, plain = Oracle(model), dict(np.load(tmp_path / "x.npz"))
     states = [(x > 0).astype(float) for x in oracle.states.values()]
@@ -170,7 +172,7 @@ def test_filters_are_products_of_the_weights(rows):
 
 
 def test_the_mnist_that_ships():
-    train, test = mfng.datasets.MNIST("train")._table, mfng.datasets.MNIST("test")._table
+    train, test = table_of(mfng.datasets.MNIST("train")), table_of(mfng.datasets.MNIST("test"))
     assert (train.cells.shape, train.cells.sum(), test.cells.sum()) == (
         (60000, 784),
         6_221_431,
@@ -193,7 +195,7 @@ def test_grey_idx_files_are_binarized_only_on_request(tmp_path, name):
 
     def means(**options):
         return (
-            Rows(mfng.datasets.File(tmp_path / name, **options)._table, mfng.DBM([4, 2]))
+            Rows(table_of(mfng.datasets.File(tmp_path / name, **options)), mfng.DBM([4, 2]))
             .codes(slice(None))
             .mean(axis=0)
         )
@@ -227,7 +229,7 @@ def test_the_benchmark_prints_json():
 
 def test_categories_from_one_are_recognised_across_columns():
     model = mfng.DBM([2, 2], visible=mfng.Categorical(3))
-    rows = Rows(mfng.datasets.Array([[1, 1], [3, 2]])._table, model, learn=True)
+    rows = Rows(table_of(mfng.datasets.Array([[1, 1], [3, 2]])), model, learn=True)
     assert [column.values for column in rows.columns] == [[1, 2, 3]] * 2
 
 
@@ -248,7 +250,7 @@ def test_data_keeps_its_own_coding(cli, rows, tmp_path):
     )
     mfng.Trainer(mfng.datasets.Array(answers), model, updates=2).train()
     np.testing.assert_equal(
-        Rows(mfng.datasets.Array(answers)._table, model).codes(slice(None)),
+        Rows(table_of(mfng.datasets.Array(answers)), model).codes(slice(None)),
         [[0, 0], [2, 1], [np.nan, 2]],
     )
     with pytest.raises(mfng.UserError, match="'30' is none of the categories 10, 20, 50"):

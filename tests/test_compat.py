@@ -7,6 +7,7 @@ import pytest
 from scipy.special import expit
 
 import mfng
+from mfng.model import arrays_of
 
 OLD = """\
 !obj:pylearn2.train.Train {
@@ -62,7 +63,7 @@ def test_every_key_is_translated(old):
 def test_the_start_and_centering_without_mlbiases(old):
     trainer = mfng.load_config(old, ["learning_rate=0", "model.iscales.W2=0"])
     trainer.train()
-    arrays = trainer.model._get_arrays()
+    arrays = arrays_of(trainer.model)
     assert not arrays["params/W1"].any() and (arrays["params/bias0"] == -1).all()
     for layer, bias in [("v", -1), ("h1", 0), ("h2", 2)]:
         np.testing.assert_allclose(arrays[f"offsets/{layer}"], expit(bias), rtol=1e-6)

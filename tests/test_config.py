@@ -129,7 +129,7 @@ def test_exploding_aliases_are_refused(load):
 
 
 def test_dry_run_compiles_no_update_and_writes_nothing(cli, config, monkeypatch):
-    monkeypatch.delattr("mfng.training.run.build_update")
+    monkeypatch.delattr("mfng.training.loop.Update")
     assert "ready" in cli("train", config, "--dry-run").out
     assert sorted(path.name for path in config.parent.iterdir()) == ["rows.npy", "tiny.yaml"]
 

@@ -9,8 +9,9 @@ from oracle import ROOT, Oracle, assert_moments
 from zoo import make
 
 import mfng
+from mfng.model import copy_model
 from mfng.sampling.draw import decode
-from mfng.training.run import Run
+from mfng.training.loop import Loop
 
 
 def custom(energy, units=None, lateral=False):
@@ -102,13 +103,13 @@ def test_a_penalty_adds_its_gradient(rows):
 
     results = []
     for kind in (LowRankRBM, SmallFactors):
-        model = kind(6, 2, 2)._copy("float64")
-        run = Run(
+        model = copy_model(kind(6, 2, 2), "float64")
+        run = Loop(
             mfng.Trainer(mfng.datasets.Array(rows), model, direction=mfng.SML(), learning_rate=0.5),
             None,
         )
         start = model.params["U_top"].get_value()
-        run._advance()
+        run.advance()
         results.append(model.params["U_top"].get_value())
     np.testing.assert_allclose(results[0] - results[1], 0.5 * 2e-3 * start, atol=1e-12)
 
@@ -169,12 +170,12 @@ def test_tempering_finds_both_modes_where_gibbs_sticks():
             updates=600,
             log_every=600,
         )
-        run = Run(trainer, None)
+        run = Loop(trainer, None)
         for _ in range(600):
-            run._advance()
+            run.advance()
         lines = []
-        run._report(lines.append)
-        cold = run._step.context._variables["chains/v"].get_value()[:1000]
+        run.report(lines.append)
+        cold = run.step.variables["chains/v"].get_value()[:1000]
         oracle = Oracle(model)
         return (
             (cold.sum(1) > 0).mean(),
@@ -194,14 +195,18 @@ def test_tempering_leaves_the_distribution_as_it_is(name):
     model = make(name)
     oracle, phase = Oracle(model), mfng.ParallelTempering(1500, temperatures=4)
     data = mfng.datasets.Array(decode(model, oracle.sample(30)))
-    run = Run(mfng.Trainer(data, model, negative_phase=phase, learning_rate=0), None)
+    run = Loop(mfng.Trainer(data, model, negative_phase=phase, learning_rate=0), None)
     for _ in range(60):
-        run._advance()
-    chains = run._step.context._variables
+        run.advance()
+    chains = run.step.variables
     assert_moments({x: chains[f"chains/{x}"].get_value()[:1500] for x in model.offsets}, oracle)
 
 
 def test_only_models_and_storage_name_a_particular_model():
-    folders = ["graph", "sampling", "solvers", "evaluation"]
+    folders = ["graph", "sampling", "natural", "energy", "evaluation"]
     files = [path for folder in folders for path in (ROOT / "mfng" / folder).rglob("*.py")]
-    assert len(files) > 20 and not [path for path in files if "mfng.models" in path.read_text()]
+    assert len(files) > 20 and not [
+        path
+        for path in files
+        if re.search("DBM|BoltzmannMachine|Factored", re.sub('(?s)""".*?"""', "", path.read_text()))
+    ]

@@ -51,3 +51,16 @@ def test_frames_partial_fits_and_pickles(rows):
     np.testing.assert_allclose(scores, mfng.evaluate(estimator.model_, frame).per_row)
     samples = estimator.sample(100, given={"a": "high"}, steps=20)
     assert list(samples) == list(frame) and set(samples.a) == {"high"} and samples.b.mean() > 0.7
+
+
+def test_frames_come_back_with_their_types(rows):
+    frame = pd.DataFrame({"flag": np.where(np.arange(100) % 9, rows[:, 0], np.nan)})
+    frame["word"] = pd.Categorical(np.where(rows[:, 1], "b", "a"), categories=["c", "b", "a"])
+    estimator = BoltzmannEstimator(3, updates=100, random_state=0).fit(frame[::-1])
+    filled = estimator.impute(frame[::-1])
+    assert (
+        filled.index.equals(frame.index[::-1]) and (filled.flag[::-1] == rows[:, 0]).mean() > 0.97
+    )
+    for table in (filled, estimator.sample(5, steps=2)):
+        assert table.dtypes.to_dict() == frame.dtypes.to_dict()
+    assert np.isfinite(estimator.score(frame.assign(word="c")))

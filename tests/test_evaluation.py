@@ -10,6 +10,7 @@ from zoo import make
 import mfng
 from mfng.evaluation.ais import judge
 from mfng.evaluation.kernel_pca import SCALES, analyze_features
+from mfng.evaluation.likelihood import Evaluator, Settings
 from mfng.sampling.draw import decode
 
 
@@ -176,3 +177,15 @@ def test_conditioning_matches_the_exact_formula(bias, offset):
     result = mfng.conditioning(model, samples=30_000, steps=2, directions=10)
     assert result.condition_number == pytest.approx(exact, rel=0.12)
     assert 1 < result.projected < 4 * exact  # the paper's projection is noisy
+
+
+def test_the_standard_error_of_ais_matches_its_spread_over_seeds():
+    model = small(1, 2.5)
+    data, exact = decode(model, Oracle(model).sample(500)), Oracle(model).log_z()
+    evaluator, results = Evaluator(model, Settings("ais", steps=20, max_steps=20)), []
+    for evaluator.settings.seed in range(100):
+        results.append(evaluator.partition({"v": data.astype("f")}))
+    forward, reverse, stated = np.array([(x.forward, x.reverse, x.stderr) for x in results]).T
+    spread = max(forward.std(), reverse.std())
+    assert spread > 0.01 and stated.mean() == pytest.approx(spread, rel=0.25)
+    assert abs(forward.mean() - exact) < 0.4 * spread

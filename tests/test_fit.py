@@ -11,12 +11,13 @@ import zoo
 from scipy.special import expit, softmax
 
 import mfng
-from mfng.datasets.rows import Rows
+from mfng import couplings
+from mfng.coding.rows import Rows
 from mfng.fitting import search
 from mfng.fitting.holdout import independent_scores, split
-from mfng.models.couplings import couplings
 from mfng.sampling.completion import Completer
 from mfng.sampling.draw import decode, draw_states
+from mfng.tables.table import table_of
 
 
 @pytest.fixture(autouse=True)
@@ -114,9 +115,7 @@ def test_files_that_cannot_be_fitted(cli, tmp_path, name, text, message):
 
 def test_memorising_is_reported():
     def warnings(held_out):
-        result = mfng.evaluation.result.Evaluation(
-            held_out, 0, "exact", "exact", False, True, (), 99
-        )
+        result = mfng.Evaluation(held_out, 0, "exact", "exact", False, True, (), 99)
         return search.Outcome(None, 1, result, 99, -50, -30, -50).warnings
 
     assert "memorises" in warnings(-45)[0] and not warnings(-33)
@@ -142,12 +141,12 @@ def test_standardized_columns_are_scored_in_their_own_units():
     expected = scipy.stats.norm.logpdf(data, data.mean(axis=0), data.std(axis=0))
     data[0, 1], expected[0, 1] = np.nan, 0
     np.testing.assert_allclose(mfng.evaluate(model, data).per_row, expected.sum(axis=1), atol=1e-3)
-    train, rows = Rows(dataset._table, model), Rows(mfng.datasets.Array(data)._table, model)
+    train, rows = Rows(table_of(dataset), model), Rows(table_of(mfng.datasets.Array(data)), model)
     np.testing.assert_allclose(independent_scores(train, rows), expected.sum(axis=1), atol=0.05)
 
 
 def test_counts_are_split_repeat_by_repeat():
-    train, valid = split(mfng.datasets.Array(np.eye(3), weights=[600, 400, 0])._table, seed=0)
+    train, valid = split(table_of(mfng.datasets.Array(np.eye(3), weights=[600, 400, 0])), seed=0)
     assert (train.weights + valid.weights).tolist() == [600, 400, 0]
     assert valid.weights.sum() == 150 and 70 < valid.weights[0] < 110
 

@@ -19,10 +19,11 @@ import mfng
 from mfng.graph.backend import use_backend
 from mfng.graph.function import Function, constant
 from mfng.graph.loops import loop
+from mfng.model import arrays_of, visible_layers
 from mfng.sampling.draw import decode, draw_states
 from mfng.storage.run_folder import RunFolder
 from mfng.training import session
-from mfng.training.run import Run
+from mfng.training.loop import Loop
 
 jax = pytest.importorskip("jax")
 
@@ -43,7 +44,9 @@ PHASES = [
 
 def some_rows(model):
     generator = np.random.default_rng(0)
-    levels = [n for x in model._visible for n in x.units._levels(x.size) or [0] * x.size]
+    levels = [
+        n for x in visible_layers(model) for n in x.units.count_levels(x.size) or [0] * x.size
+    ]
     return np.column_stack(
         [np.arange(12) % n if n else generator.normal(size=12) for n in levels]
     ).astype(float)
@@ -69,7 +72,7 @@ def test_training_matches_the_python_back_end(name, direction, phases):
             direction=direction, learning_rate=0.01, batch_size=3, updates=4, averaging=2,
             backend=backend,
         ).train()  # fmt: skip
-        return model._get_arrays(), lines[-1] | {"train_seconds": 0}
+        return arrays_of(model), lines[-1] | {"train_seconds": 0}
 
     (ours, line), (expected, expected_line) = train("jax"), train("python")
     for key, value in expected.items():
@@ -127,17 +130,17 @@ def test_state_and_data_stay_on_the_device(rows, monkeypatch):
         mfng.datasets.Array(np.tile(rows, (20, 1))), mfng.DBM([6, 3]), batch_size=10, epochs=1
     )
     with use_backend("jax"):
-        run = Run(trainer, None)
-    run._advance()
+        run = Loop(trainer, None)
+    run.advance()
     uploads, device_put = [], jax.device_put
     monkeypatch.setattr(jax, "device_put", lambda x: uploads.append(x) or device_put(x))
-    monkeypatch.setattr(Run, "_read_logged", None)
+    monkeypatch.setattr(Loop, "_read_logged", None)
     with jax.transfer_guard("disallow"):
-        calls = next(n for n in itertools.count(1) if run._advance() or run.finished)
+        calls = next(n for n in itertools.count(1) if run.advance() or run.finished)
     assert run.update == 200 and calls < 100
     # A call takes its count, its rates and its row numbers.
     assert [(x.dtype.kind, x.ndim) for x in uploads] == calls * [("f", 1), ("i", 2), ("i", 0)]
-    held = [x.container.storage[0] for x in run._step.function._updated]
+    held = [x.container.storage[0] for x in run.step.function._updated]
     held += [x for logged in run._unread for x in logged.values()]
     assert all(isinstance(x, jax.Array) for x in held)
 
@@ -153,8 +156,8 @@ def test_values_are_read_back_only_for_lines_and_the_data_is_freed(rows, monkeyp
     def read(_):
         reads.update(run.update for run in runs[-1:])
 
-    watch(Run, "_advance", runs.append)
-    watch(Run, "_read_logged", read)
+    watch(Loop, "advance", runs.append)
+    watch(Loop, "_read_logged", read)
     watch(SharedVariable, "get_value", read)
     monkeypatch.setattr(session, "_SECONDS_BETWEEN_CHECKS", -1)
     data, found = mfng.datasets.Array(np.tile(rows, (3, 1))), {}

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 import scipy.stats
 import zoo
+from scipy.special import expit
 
 import mfng
 from mfng.graph.function import Function, constant
-from mfng.kronecker import Factor, share_factors
-from mfng.training.run import Run
+from mfng.model import arrays_of
+from mfng.natural.kronecker import Factor, share_factors
+from mfng.training.loop import Loop
 
 
 def test_factors_settle_on_the_leading_eigenvalues_and_solve_like_a_dense_matrix():
@@ -61,11 +63,11 @@ def test_the_defaults_cope_with_real_columns_that_are_not_standardized():
 def one_update(rows, **settings):
     model = zoo.randomize(mfng.DBM([6, 3, 2], dtype="float64"), 0)
     settings = {"centering": "fixed", "schedule": mfng.Constant(), "max_kl": None} | settings
-    run = Run(mfng.Trainer(mfng.datasets.Array(rows), model, updates=1, **settings), None)
-    before = model._get_arrays()
-    run._advance()
+    run = Loop(mfng.Trainer(mfng.datasets.Array(rows), model, updates=1, **settings), None)
+    before = arrays_of(model)
+    run.advance()
     step = {n: x.get_value() - before[f"params/{n}"] for n, x in model.params.items()}
-    return model, step, run._step.state()
+    return model, step, run.step.state()
 
 
 @pytest.mark.parametrize("direction", [mfng.SML(), mfng.KroneckerNaturalGradient()])
@@ -92,3 +94,35 @@ def test_marginalized_chains_give_the_same_step_with_less_noise(rows):
     np.testing.assert_allclose(steps(True, 40_000, 1)[0], exact, atol=0.007)
     errors = [np.mean((steps(choice, 100, 4) - exact) ** 2) for choice in (True, False)]
     assert errors[0] < errors[1] / 2
+
+
+def test_the_default_directions_step_equals_dense_algebra(rows):
+    """With the factors as full matrices, their Kronecker product is built and solved."""
+    model, data = zoo.randomize(mfng.DBM([6, 3], dtype="float64")), rows[:48].astype(float)
+    settings = {"centering": "fixed", "schedule": mfng.Constant(), "learning_rate": 0.1}
+    chains = mfng.PersistentChains(48, 1)
+    run = Loop(
+        mfng.Trainer(mfng.datasets.Array(data), model, negative_phase=chains, **settings), None
+    )
+    for _ in range(30):
+        run.advance()
+    before, state = arrays_of(model), run.step.state()
+    run.advance()
+    after = run.step.state()
+
+    v = data - before["offsets/v"]
+    h = expit(v @ before["params/W1"] + before["params/bias1"]) - before["offsets/h1"]
+    x, y = (after[f"chains/{name}"] - before[f"offsets/{name}"] for name in ("v", "h1"))
+    gradient = {"W1": x.T @ y - v.T @ h, "bias0": (x - v).sum(0), "bias1": (y - h).sum(0)}
+    factors = []
+    for axis in range(2):
+        loadings, squares = (
+            state[f"kronecker/W1/{axis}/{part}"] for part in ("loadings", "squares")
+        )
+        factors.append(np.diag(0.3 * np.maximum(4 * squares, 1)) + loadings @ loadings.T)
+    assert np.linalg.cond(factors[0]) > 1.3
+    blocks = {"W1": np.kron(*factors), "bias0": factors[0], "bias1": factors[1]}
+    for name, block in blocks.items():
+        step = before[f"params/{name}"] - model.params[name].get_value()
+        expected = 0.1 * np.linalg.solve(block, gradient[name].ravel() / 48)
+        np.testing.assert_allclose(step.ravel(), expected, atol=1e-12)

@@ -9,13 +9,14 @@ from scipy.special import logsumexp
 from zoo import MODELS, RING, make
 
 import mfng
-from mfng.centering import find_biases, move_offsets
-from mfng.derived import derive
+from mfng.energy.centering import find_biases, move_offsets
+from mfng.energy.graph import energy_graph
+from mfng.energy.scores import factor_scores
 from mfng.graph.function import constant
+from mfng.model import copy_model, visible_layers
 from mfng.sampling.chains import clamp, gibbs
 from mfng.sampling.distribution import Distribution
 from mfng.sampling.draw import decode, draw_states
-from mfng.scores import factor_scores
 
 CHAINS = 2000
 
@@ -34,10 +35,10 @@ def model(request):
 
 def visible_row(oracle, hide_first=False):
     state = oracle.sample(1, seed=3)
-    known = {layer.name: state[layer.name][0].copy() for layer in oracle.model._visible}
+    known = {layer.name: state[layer.name][0].copy() for layer in visible_layers(oracle.model)}
     if hide_first:
-        for layer in oracle.model._visible:
-            known[layer.name][: layer.units._columns] = np.nan
+        for layer in visible_layers(oracle.model):
+            known[layer.name][: layer.units.columns_per_unit] = np.nan
     return known
 
 
@@ -45,14 +46,14 @@ def test_conditionals(model):
     mfng.check_model(model)
     oracle = Oracle(model)
     state = oracle.sample(3)
-    target = Distribution(derive(model))
+    target = Distribution(energy_graph(model))
     means = run(
-        {x.name: x.units._mean(target.natural(x.name, shared(state))) for x in model.layers}
+        {x.name: x.units.mean_state(target.natural(x.name, shared(state))) for x in model.layers}
     )
     for layer in model.layers:
         for row in range(3):
-            for first in range(0, layer.width, layer.units._columns):
-                columns = slice(first, first + layer.units._columns)
+            for first in range(0, layer.width, layer.units.columns_per_unit):
+                columns = slice(first, first + layer.units.columns_per_unit)
                 known = {name: x[row].copy() for name, x in state.items()}
                 known[layer.name][columns] = np.nan
                 expected = oracle.probabilities(known) @ oracle.states[layer.name][:, columns]
@@ -68,17 +69,17 @@ def test_clamped_sampler(model, missing):
     oracle = Oracle(model)
     known = visible_row(oracle, missing)
     data = shared({name: np.tile(x, (CHAINS, 1)) for name, x in known.items()})
-    target, start, free = clamp(derive(model), data, missing)
+    target, start, free = clamp(energy_graph(model), data, missing)
     assert_moments(run(gibbs(target, start, free, 25, constant(1, "uint64"))), oracle, known)
 
 
 def test_gradient_is_that_of_the_likelihood(model):
-    oracle, derived = Oracle(model), derive(model)
+    oracle, graph = Oracle(model), energy_graph(model)
     known, states = visible_row(oracle), shared(oracle.states)
     weights = constant(oracle.probabilities(known) - oracle.probabilities(), "float64")
     expected = -oracle.differentiate(lambda: oracle.log_likelihood(known))
     np.testing.assert_allclose(
-        flat(run(derived.weighted_scores(states, weights))), expected, atol=1e-6
+        flat(run(graph.weighted_scores(states, weights))), expected, atol=1e-6
     )
 
 
@@ -98,7 +99,7 @@ def test_metric_diagonal_and_exact_solve(model):
 
 def test_marginal_metric_is_the_covariance_of_free_energy_gradients(model):
     oracle = Oracle(model)
-    states, summed = oracle.sample(6), derive(model).summable(model.offsets)
+    states, summed = oracle.sample(6), energy_graph(model).summable(model.offsets)
     kept = [{n: x[row] for n, x in states.items() if n not in summed} for row in range(6)]
     groups = [oracle.matching(known) for known in kept]
 
@@ -119,7 +120,7 @@ def test_likelihood_by_every_method(model, missing):
     known = visible_row(oracle, missing)
     codes = decode(model, {name: x[None] for name, x in known.items()})
     if missing:
-        codes[0, np.cumsum([0, *(x.size for x in model._visible[:-1])])] = np.nan
+        codes[0, np.cumsum([0, *(x.size for x in visible_layers(model)[:-1])])] = np.nan
     codes, expected = np.repeat(codes, 50, axis=0), oracle.log_likelihood(known)
 
     exact = mfng.evaluate(model, codes)
@@ -165,7 +166,7 @@ def test_export_keeps_the_likelihood(model, tmp_path):
 
 def test_every_model_trains(model):
     truth = Oracle(model)
-    codes, model = decode(model, truth.sample(300)), model._copy()
+    codes, model = decode(model, truth.sample(300)), copy_model(model)
     for parameter in model.params.values():
         parameter.set_value(0.2 * parameter.get_value())
     before = mfng.evaluate(model, codes).log_likelihood
@@ -184,8 +185,8 @@ def test_every_model_trains(model):
 )  # fmt: skip
 def test_scores_factor_where_they_can(name, slow):
     model = make(name)
-    derived = derive(model)
-    assert [x for x in model.params if x not in factor_scores(derived, derived.state)] == slow
+    graph = energy_graph(model)
+    assert [x for x in model.params if x not in factor_scores(graph, graph.state)] == slow
 
 
 def test_energies_are_the_documented_ones():

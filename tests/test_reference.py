@@ -9,7 +9,7 @@ import pytest
 from oracle import ROOT, Oracle, flat, like_params, run, shared
 
 import mfng
-from mfng.derived import derive
+from mfng.energy.graph import energy_graph
 from mfng.graph.backend import use_backend
 from mfng.sampling.distribution import Distribution
 
@@ -41,7 +41,7 @@ def assert_agrees(tree, key):
 
 @pytest.mark.parametrize("phase", ["positive", "negative"])
 def test_energies_and_conditionals(model, phase):
-    state, target = states(model, phase), Distribution(derive(model))
+    state, target = states(model, phase), Distribution(energy_graph(model))
     energy = run({"energy": model.energy(state)})["energy"]
     np.testing.assert_allclose(energy, EXPECTED[f"energy_{phase}"], rtol=0, atol=1e-9)
     means = run({name: target.sweep(state, [name], None)[name] for name in state})
@@ -50,8 +50,8 @@ def test_energies_and_conditionals(model, phase):
 
 @pytest.mark.parametrize("backend", ["python", "numba"])
 def test_gradient_metric_and_solutions(model, backend):
-    derived, negative = derive(model), states(model, "negative")
-    first, second = derived.mean_score(states(model, "positive")), derived.mean_score(negative)
+    graph, negative = energy_graph(model), states(model, "negative")
+    first, second = graph.mean_score(states(model, "positive")), graph.mean_score(negative)
     gradient = {name: first[name] - second[name] for name in first}
     metric = mfng.Metric(model, negative)
     trees = {

@@ -38,8 +38,10 @@ def start(*arguments):
 
 
 def wait_for_lines(process, folder, count):
+    deadline = time.monotonic() + 300
     while len(RunFolder(folder).read_metrics()) < count:
-        assert process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline, "the run makes no progress"
+        assert process.poll() is None, process.communicate(timeout=300)
         time.sleep(0.002)
 
 
@@ -93,11 +95,11 @@ def test_sigkill_at_any_moment_changes_nothing(cli, config, tmp_path, native):
         wait_for_lines(process, tmp_path / "killed", lines)
         time.sleep(generator.random() / 50)
         process.send_signal(number)
-        _, error = process.communicate()
+        _, error = process.communicate(timeout=300)
         assert process.returncode == (143 if number == signal.SIGTERM else -9)
         assert ("--resume" in error) == (number == signal.SIGTERM) and "Traceback" not in error
     for process in (start(*arguments, tmp_path / "killed"), alone):
-        _, error = process.communicate()
+        _, error = process.communicate(timeout=300)
         assert process.returncode == 0, error
     assert outcome(tmp_path / "killed") == outcome(tmp_path / "alone")
     assert [line["update"] for line in outcome(tmp_path / "killed")[1]] == list(range(5, 501, 5))
@@ -106,7 +108,7 @@ def test_sigkill_at_any_moment_changes_nothing(cli, config, tmp_path, native):
 def test_ctrl_c_saves_and_a_budget_resumes_with_what_was_left(cli, config, tmp_path, monkeypatch):
     ticks = iter(range(10**6))
     monkeypatch.setattr(
-        "mfng.training.run.time", type("Clock", (), {"perf_counter": lambda: next(ticks)})
+        "mfng.training.loop.time", type("Clock", (), {"perf_counter": lambda: next(ticks)})
     )
     monkeypatch.setattr(Interrupt, "at", 10)
     arguments = [

@@ -108,17 +108,19 @@ def cluster(tmp_path_factory):
     finally:
         for process in processes:
             process.kill()
-            process.wait()
+            process.wait(timeout=60)
 
 
 def test_a_dask_sweep_finishes_when_a_worker_is_killed(cli, config, tmp_path, cluster):
     address, (victim, _) = cluster
 
     def kill_in_mid_job():
+        deadline = time.monotonic() + 300
         with contextlib.suppress(psutil.NoSuchProcess):
             while not any(
                 "mfng.cluster.job" in x.cmdline() for x in psutil.Process(victim.pid).children()
             ):
+                assert time.monotonic() < deadline, "no job started"
                 time.sleep(0.05)
             (tmp_path / "rows.npy").rename(tmp_path / "hidden.npy")  # workers must use their copy
             victim.kill()

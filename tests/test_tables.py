@@ -9,9 +9,11 @@ import scipy.io
 import scipy.sparse
 
 import mfng
-from mfng.datasets.rows import Rows
-from mfng.datasets.text import layout
+from mfng.coding.rows import Rows
 from mfng.fitting.kinds import plan_columns
+from mfng.model import history
+from mfng.tables.table import table_of
+from mfng.tables.text import layout
 from mfng.training.batches import Batches
 
 BITS = np.random.default_rng(0).integers(2, size=(12, 4))
@@ -62,7 +64,7 @@ NAMELESS = {
 def read(tmp_path):
     def dataset(text, name="t.csv", **options):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return mfng.datasets.File(tmp_path / name, **options)._table
+        return table_of(mfng.datasets.File(tmp_path / name, **options))
 
     return dataset
 
@@ -89,7 +91,7 @@ def test_binary_formats_and_options(read, tmp_path):
     scipy.sparse.save_npz(tmp_path / "s.npz", scipy.sparse.coo_matrix(BITS))
     scipy.io.savemat(tmp_path / "m.mat", {"raster": scipy.sparse.csc_matrix(BITS.T), "rate": 20})
     tables = [
-        mfng.datasets.File(tmp_path / name, **options)._table
+        table_of(mfng.datasets.File(tmp_path / name, **options))
         for name, options in [
             ("a.npz", {}),
             ("two.npz", {"key": "bits"}),
@@ -102,7 +104,7 @@ def test_binary_formats_and_options(read, tmp_path):
         read(FRAME.T.to_csv(), transpose=True),
         read(FRAME.assign(age=3.5).to_csv(index=False), drop=["AGE"]),
         read(FRAME.iloc[:, ::-1].to_csv(index=False), columns=["walk", 3, "2", "shop alone"]),
-        mfng.datasets.Array(FRAME.replace({0: "no", 1: "yes"}))._table,
+        table_of(mfng.datasets.Array(FRAME.replace({0: "no", 1: "yes"}))),
     ]
     for table in tables:
         np.testing.assert_array_equal(codes(table), BITS)
@@ -201,7 +203,7 @@ def test_weights_act_like_repeated_rows(read):
 def test_a_run_keeps_a_copy_of_frames_and_sparse_matrices(tmp_path, data):
     mfng.Trainer(mfng.datasets.Array(data), mfng.DBM([4, 2]), updates=1).train(tmp_path)
     again = mfng.load_config(tmp_path / "config.yaml")
-    np.testing.assert_array_equal(codes(again.dataset._table), BITS)
+    np.testing.assert_array_equal(codes(table_of(again.dataset)), BITS)
 
 
 def test_awkward_headers_separators_and_values(read):
@@ -210,16 +212,16 @@ def test_awkward_headers_separators_and_values(read):
     assert read("s1,s2\n" + "1|1,1|0\n0|0,0|1\n" * 5).words[0] == ["1|1", "0|0"]
     assert read("ion,n\nNa,1\nK,2\nNA,3\n").words[0] == ["Na", "K"]
     assert read("a;b\n1.234;0,5\n987;1,25\n").words[0] == ["1.234", 987]
-    masked = mfng.datasets.Array(np.ma.masked_equal([[0, 1], [9, 0]], 9))._table
+    masked = table_of(mfng.datasets.Array(np.ma.masked_equal([[0, 1], [9, 0]], 9)))
     np.testing.assert_equal(masked.take([1]), [[np.nan, 0]])
-    times = mfng.datasets.Array(1.7e9 + np.array([[0.0], [200]]), standardize=True)._table
+    times = table_of(mfng.datasets.Array(1.7e9 + np.array([[0.0], [200]]), standardize=True))
     assert codes(times, mfng.DBM([1, 1], visible=mfng.Gaussian())).tolist() == [[-1], [1]]
 
 
 def test_a_chosen_order_or_a_blank_name_does_not_swap_columns(read):
     def trained(table):
         model = mfng.DBM([3, 1])
-        model._columns = [vars(column) for column in Rows(table, model, learn=True).columns]
+        history(model).coding = [vars(column) for column in Rows(table, model, learn=True).columns]
         return model
 
     model = trained(read("1,0,0\n0,1,0\n", columns=[3, 2, 1]))

@@ -5,9 +5,10 @@ from scipy.special import expit
 from zoo import make
 
 import mfng
-from mfng.centering import uncentered
+from mfng.energy.centering import uncentered
 from mfng.graph import function
-from mfng.training.run import Run
+from mfng.model import arrays_of, copy_model
+from mfng.training.loop import Loop
 
 
 def values(model):
@@ -28,18 +29,15 @@ class OneUpdate:
     def __init__(self, rows, **settings):
         self.model, self.rows = make("rbm"), rows[:20, :4].astype(float)
         base = {"centering": "fixed", "schedule": mfng.Constant(), "learning_rate": 0.1}
-        self.run = Run(trainer(self.rows, self.model, **base | settings), None)
+        self.run = Loop(trainer(self.rows, self.model, **base | settings), None)
 
     def advance(self):
         """The parameters before, the gradient, the metric, and the parameters after."""
-        before, oracle = values(self.model), Oracle(self.model._copy())
+        before, oracle = values(self.model), Oracle(copy_model(self.model))
         centered = self.rows - self.model.offsets["v"].get_value()
         positive = {"v": self.rows, "h1": expit(centered @ before["W1"] + before["bias1"])}
-        self.run._advance()
-        chains = {
-            name: self.run._step.context._variables[f"chains/{name}"].get_value()
-            for name in positive
-        }
+        self.run.advance()
+        chains = {name: self.run.step.variables[f"chains/{name}"].get_value() for name in positive}
         scores = oracle.scores(chains)
         gradient = oracle.scores(positive).mean(axis=0) - scores.mean(axis=0)
         return flat(before), gradient, np.cov(scores.T, bias=True), flat(values(self.model))
@@ -93,7 +91,7 @@ def test_penalties_momentum_rates_and_clipping(rows, decoupled):
 def test_averaging_is_the_papers_formula_on_uncentered_parameters(rows, centering):
     case, average = OneUpdate(rows, averaging=2, centering=centering, centering_rate=0.5), 0
     for k in range(4):
-        case.run._advance()
+        case.run.advance()
         average = (2 * flat(values(uncentered(case.model))) + k * average) / (k + 2)
     np.testing.assert_allclose(flat(values(uncentered(case.run.model))), average, atol=1e-10)
 
@@ -101,7 +99,7 @@ def test_averaging_is_the_papers_formula_on_uncentered_parameters(rows, centerin
 def test_moving_offsets_follow_the_data_and_leave_the_step_alone(rows):
     fixed, moving = OneUpdate(rows), OneUpdate(rows, centering="moving", centering_rate=0.25)
     start = moving.model.offsets["v"].get_value()
-    fixed.run._advance(), moving.run._advance()
+    fixed.run.advance(), moving.run.advance()
     np.testing.assert_allclose(
         moving.model.offsets["v"].get_value(), 0.75 * start + 0.25 * moving.rows.mean(0)
     )
@@ -125,9 +123,9 @@ def test_the_start_is_centered_on_the_data(rows):
 
 def test_a_rate_of_zero_leaves_a_given_model_alone(rows):
     model = make("rbm")
-    before = model._get_arrays()
+    before = arrays_of(model)
     trainer(rows[:, :4], model, learning_rate=0, direction=mfng.NaturalGradient()).train()
-    np.testing.assert_equal(model._get_arrays(), before)
+    np.testing.assert_equal(arrays_of(model), before)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from low_rank import LowRankRBM
 from oracle import randomize
 
 import mfng
+from mfng.model import copy_model
 
 
 class GatedLateral(mfng.Model):
@@ -86,4 +87,4 @@ MODELS = {
 
 
 def make(name, dtype="float64", seed=0):
-    return randomize(MODELS[name]()._copy(dtype), seed)
+    return randomize(copy_model(MODELS[name](), dtype), seed)

@@ -12,34 +12,36 @@ from mfng.cli.options import (
     add_command,
     add_data_options,
     add_seed,
+    add_settings,
     add_workers,
-    check_output,
+    call,
     open_data,
-    whole,
+    open_model,
 )
 from mfng.cluster.annealing import spread_annealing
 from mfng.cluster.pool import open_pool
-from mfng.config.saved import load
-from mfng.datasets.rows import Rows
+from mfng.coding.rows import Rows
 from mfng.datasets.sources import as_dataset
 from mfng.evaluation.conditioning import conditioning
 from mfng.evaluation.kernel_pca import analyze_layers
 from mfng.evaluation.likelihood import Evaluator, Settings
+from mfng.evaluation.result import as_json
 from mfng.storage.archive import write_atomically
+from mfng.storage.outputs import check_output
 from mfng.storage.run_folder import to_json
 from mfng.storage.tables import TABLE_SUFFIXES, write_numbers
+from mfng.tables.table import table_of
 
 
 def evaluate_command(options: argparse.Namespace) -> None:
     """Log-likelihood in nats a row; for a run, of its own data by default."""
-    model = load(options.model, options.trust)
+    model = open_model(options)
     only_log_z = options.data is None and options.model.is_file() and not options.per_row
     data = None if only_log_z else open_data(options)
     if options.per_row:
-        check_output(options.per_row, TABLE_SUFFIXES, options.data, options.model)
-    settings = {field.name: getattr(options, field.name) for field in dataclasses.fields(Settings)}
-    evaluator = Evaluator(model, Settings(**settings))
-    rows = None if data is None else Rows(data._table, model)
+        check_output(options.per_row, TABLE_SUFFIXES, data, model)
+    evaluator = Evaluator(model, call(Settings, options))
+    rows = None if data is None else Rows(table_of(data), model)
     with contextlib.ExitStack() as stack:
         if options.scheduler or options.workers:
             pool = stack.enter_context(
@@ -49,26 +51,20 @@ def evaluate_command(options: argparse.Namespace) -> None:
         result = evaluator.evaluate(rows)
     if options.per_row:
         write_numbers(options.per_row, result.per_row[:, None], ["log_likelihood"])
-    print(json.dumps(result._as_json()) if options.json else result)
+    print(json.dumps(as_json(result)) if options.json else result)
 
 
 def layers_command(options: argparse.Namespace) -> None:
     """Kernel-PCA error of each layer: how well it represents the labels. Lower is better."""
     labels = None
     if options.labels:
-        table = as_dataset(options.labels)._table
+        table = table_of(as_dataset(options.labels))
         labels = table.take(slice(None))[:, -1]
-    model = load(options.model, options.trust)
+    model = open_model(options)
     analyses = analyze_layers(model, open_data(options), labels, options.rows, options.seed)
     if options.json:
-        print(
-            json.dumps(
-                {
-                    n: {"error": x.error, "residuals": x.residuals.tolist()}
-                    for n, x in analyses.items()
-                }
-            )
-        )
+        found = {n: {"error": x.error, "residuals": list(x.residuals)} for n, x in analyses.items()}
+        print(json.dumps(found))
     else:
         print("layer\tkernel-PCA error")
         print("\n".join(f"{name}\t{analysis.error:.4f}" for name, analysis in analyses.items()))
@@ -76,7 +72,7 @@ def layers_command(options: argparse.Namespace) -> None:
 
 def conditioning_command(options: argparse.Namespace) -> None:
     """Estimate the condition number of the Hessian by the weights."""
-    result = conditioning(load(options.model, options.trust), options.samples, seed=options.seed)
+    result = conditioning(open_model(options), options.samples, seed=options.seed)
     if options.json:
         print(to_json(dataclasses.asdict(result)))
     else:
@@ -89,7 +85,7 @@ def conditioning_command(options: argparse.Namespace) -> None:
 
 def report_command(options: argparse.Namespace) -> None:
     """Write one self-contained page about a run, or compare several."""
-    from mfng.plots.report import render_report  # matplotlib takes a second to import
+    from mfng.cli.report_page import render_report  # matplotlib takes a second to import
 
     check_output(options.out, (".html", ".htm"))
     page = render_report(options.runs, options.trust)
@@ -99,38 +95,28 @@ def report_command(options: argparse.Namespace) -> None:
 
 def register(commands: Any) -> None:
     likelihood = add_command(commands, evaluate_command, model=True)
-    defaults = Settings()
-    likelihood.add_argument(
-        "--method", choices=["auto", "exact", "ais"], default="auto", help="for log Z"
+    add_settings(
+        likelihood,
+        Settings,
+        method="for log Z",
+        hidden="for the sum over hidden units",
+        chains="AIS chains in each direction",
+        steps="temperatures of the first AIS run",
+        max_steps="temperatures of the longest AIS run",
+        clamped_steps="temperatures for --hidden ais",
     )
-    likelihood.add_argument(
-        "--hidden",
-        choices=["auto", "exact", "mean_field", "ais"],
-        default="auto",
-        help="for the sum over hidden units",
-    )
-    for name, text in [
-        ("chains", "AIS chains in each direction"),
-        ("steps", "temperatures of the first AIS run"),
-        ("max_steps", "temperatures of the longest AIS run"),
-        ("clamped_steps", "temperatures for --hidden ais"),
-    ]:
-        flag, default = "--" + name.replace("_", "-"), getattr(defaults, name)
-        likelihood.add_argument(
-            flag, type=whole(1), default=default, metavar="N", help=f"{text} ({default})"
-        )
     likelihood.add_argument("--per-row", type=Path, metavar="FILE", help="save each row's score")
     add_workers(likelihood, "share out the AIS chains")
 
     layers = add_command(commands, layers_command, model=True)
     layers.add_argument("--labels", metavar="FILE", help="one label for each row of DATA")
-    layers.add_argument("--rows", type=whole(3), default=500, metavar="N")
+    add_settings(layers, analyze_layers, rows="how many of them to use")
     for parser in (likelihood, layers):
         parser.add_argument("--data", metavar="DATA", help=DATA_HELP)
         add_data_options(parser)
 
     hessian = add_command(commands, conditioning_command, model=True)
-    hessian.add_argument("--samples", type=whole(4, 10**7), default=10_000, metavar="N")
+    add_settings(hessian, conditioning, samples="far more than the weights, if you can")
     for parser in (likelihood, layers, hessian):
         parser.add_argument("--json", action="store_true")
         add_seed(parser)

@@ -11,7 +11,8 @@ from threadpoolctl import threadpool_info
 import mfng
 from mfng.cli.options import add_command
 from mfng.errors import UserError
-from mfng.graph.backend import current_backend, device_runner, thread_count
+from mfng.graph.backend import current_backend, thread_count
+from mfng.graph.function import device_runner
 
 _EXTRAS = {"jax": "jax", "scikit-learn": "sklearn", "dask": "dask"}
 

@@ -11,8 +11,7 @@ import mfng
 from mfng.cli import evaluate, fit, info, models, sweep, train
 from mfng.errors import UserError
 from mfng.graph.backend import use_backend
-
-log = logging.getLogger("mfng")
+from mfng.progress import log, results
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -38,6 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(logging.Formatter(_log_format(options)))
     log.addHandler(handler)
+    results.handlers, results.propagate = [logging.StreamHandler(sys.stdout)], False
     log.setLevel(logging.DEBUG if getattr(options, "debug", False) else logging.INFO)
     try:
         with logging_redirect_tqdm([log]), use_backend(getattr(options, "backend", None)):
@@ -55,5 +55,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 128 + getattr(interrupt, "number", 2)
     finally:
         log.removeHandler(handler)
+        results.handlers, results.propagate = [], True
         log.setLevel(logging.NOTSET)
     return 2

@@ -3,15 +3,19 @@
 import argparse
 import csv
 import importlib.util
+import inspect
+import typing
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from mfng.config.load import run_dataset
-from mfng.datasets.sources import as_dataset
-from mfng.datasets.table import Dataset
+from mfng.config.saved import load
+from mfng.datasets.sources import File, as_dataset
 from mfng.errors import UserError
 from mfng.graph.backend import BACKENDS
+from mfng.model import Model
+from mfng.tables.table import Dataset
 
 DATA_HELP = "a file, mnist:train or mnist:test"
 
@@ -48,6 +52,36 @@ def add_command(
     return parser
 
 
+def call(function: Callable[..., Any], options: argparse.Namespace, **arguments: Any) -> Any:
+    """With each option that the function has a parameter for, unless it is among ``arguments``."""
+    wanted = inspect.signature(function).parameters
+    return function(**{name: x for name, x in vars(options).items() if name in wanted} | arguments)
+
+
+def add_settings(parser: argparse.ArgumentParser, owner: Any, **helps: str) -> None:
+    """Flags for a function's or a class's parameters, with the defaults and choices declared
+    there. It checks their values itself.
+    """
+    for name, text in helps.items():
+        declared = inspect.signature(owner).parameters[name]
+        is_choice = typing.get_origin(declared.annotation) is Literal
+        kind: dict[str, Any] = {"type": number, "metavar": "N"}
+        parser.add_argument(
+            "--" + name.replace("_", "-"),
+            default=declared.default,
+            help=text if declared.default is None else f"{text} (%(default)s)",
+            **{"choices": typing.get_args(declared.annotation)} if is_choice else kind,
+        )
+
+
+def number(text: str) -> float:
+    return int(text) if text.isdecimal() else float(text)
+
+
+def add_time_budget(parser: argparse.ArgumentParser, remark: str) -> None:
+    parser.add_argument("-t", "--time-budget", type=float, metavar="SECONDS", help=remark)
+
+
 def add_seed(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=whole(0, 2**62 - 1), default=0, metavar="N")
 
@@ -79,21 +113,15 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
 
 
 def data_options(options: argparse.Namespace) -> dict[str, Any]:
-    names = (
-        "columns",
-        "drop",
-        "transpose",
-        "weights",
-        "binarize",
-        "header",
-        "separator",
-        "decimal",
-        "key",
-    )
-    chosen = {name: value for name in names if (value := getattr(options, name)) is not None}
+    known = inspect.signature(File).parameters
+    chosen = {name: x for name, x in vars(options).items() if name in known and x is not None}
     if options.weights and Path(options.weights).is_file():
         chosen["weights"] = as_dataset(options.weights)
     return chosen
+
+
+def open_model(options: argparse.Namespace) -> Model:
+    return load(options.model, options.trust)
 
 
 def open_data(options: argparse.Namespace) -> Dataset:
@@ -114,17 +142,3 @@ def find_config(path: Path) -> Path:
     examples = importlib.util.find_spec("mfng.examples")
     folders = (examples.submodule_search_locations if examples else None) or []
     return next((x for folder in folders if (x := Path(folder, path)).is_file()), path)
-
-
-def check_output(path: Path, suffixes: tuple[str, ...], *inputs: Path | str | None) -> None:
-    """Before any work is done."""
-    if path.suffix.lower() not in suffixes:
-        raise UserError(f"{path}: end the name with one of {', '.join(suffixes)}.")
-    for source in map(Path, filter(None, inputs)):
-        is_checkpoint = (
-            source.is_dir()
-            and path.name.startswith("checkpoint.")
-            and path.resolve().parent == source.resolve()
-        )
-        if is_checkpoint or path.resolve() == source.resolve():
-            raise UserError(f"{path} is also an input, and would be lost. Choose another name.")

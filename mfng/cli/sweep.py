@@ -1,7 +1,6 @@
 """mfng sweep."""
 
 import argparse
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from mfng.cli.options import (
     DATA_HELP,
     add_command,
     add_data_options,
+    add_time_budget,
     add_workers,
     find_config,
     open_data,
@@ -18,10 +18,9 @@ from mfng.cluster.grid import expand
 from mfng.cluster.pool import open_pool
 from mfng.cluster.sweep import Sweep, ranking
 from mfng.errors import UserError
+from mfng.progress import log
 from mfng.storage.run_folder import RunFolder
 from mfng.storage.tables import write_text
-
-log = logging.getLogger("mfng")
 
 
 def _cell(value: Any) -> str:
@@ -68,7 +67,7 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="for every point"
     )
-    parser.add_argument("-t", "--time-budget", type=float, metavar="SECONDS", help="for each point")
+    add_time_budget(parser, "for each point")
     parser.add_argument("--data", metavar="DATA", help=f"held-out rows to rank by: {DATA_HELP}")
     parser.add_argument(
         "--max-steps",

@@ -2,18 +2,17 @@
 
 import argparse
 import itertools
-import logging
 from pathlib import Path
 from typing import Any
 
-from mfng.cli.options import add_command, find_config
+from mfng.cli.options import add_command, add_time_budget, find_config
 from mfng.config.load import load_trainers, stored_budgets
 from mfng.errors import UserError
-from mfng.graph.backend import describe_backend, use_backend
+from mfng.graph.backend import use_backend
+from mfng.graph.function import describe_backend
+from mfng.progress import log
 from mfng.storage.run_folder import RunFolder
-from mfng.training.session import Interrupted, train_phases
-
-log = logging.getLogger("mfng")
+from mfng.training.session import Interrupted, train_stages
 
 
 def default_folder(name: str, resume: bool = False) -> Path:
@@ -62,7 +61,7 @@ def train_command(options: argparse.Namespace) -> None:
         for trainer, budget in zip(trainers, stored_budgets(out), strict=False):
             trainer.time_budget = budget
     try:
-        print(summarize(out, train_phases(trainers, out, options.resume)))
+        print(summarize(out, train_stages(trainers, out, options.resume)))
     except Interrupted:
         log.info("Saved. Continue with: mfng train %s --resume", RunFolder(out).config)
         raise
@@ -82,13 +81,7 @@ def register(commands: Any) -> None:
         help="such as direction.damping=0.3",
     )
     parser.add_argument("--resume", action="store_true", help="continue from the checkpoint in RUN")
-    parser.add_argument(
-        "-t",
-        "--time-budget",
-        type=float,
-        metavar="SECONDS",
-        help="training seconds, without compiling and evaluating",
-    )
+    add_time_budget(parser, "training seconds, without compiling and evaluating")
     parser.add_argument(
         "--dry-run", action="store_true", help="check the config and the data, then stop"
     )

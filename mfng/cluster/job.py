@@ -15,7 +15,9 @@ from mfng.config.saved import load
 from mfng.errors import UserError
 from mfng.evaluation.ais import anneal_both_ways
 from mfng.evaluation.likelihood import evaluate
+from mfng.evaluation.result import as_json
 from mfng.graph.backend import use_backend
+from mfng.model import copy_model
 from mfng.sampling.annealing import Annealer
 from mfng.storage.archive import (
     read_archive,
@@ -24,7 +26,7 @@ from mfng.storage.archive import (
     write_archive,
     write_atomically,
 )
-from mfng.training.session import train_phases
+from mfng.training.session import train_stages
 
 PAUSED = 75  # the exit status of a job that saved and should be started again
 RESULT, SCORE_DATA = "result.json", "score.yaml"
@@ -44,17 +46,17 @@ def train(folder: Path, settings: dict[str, Any]) -> None:
     timer = threading.Timer(settings["pause_after"] or threading.TIMEOUT_MAX, _pause)
     timer.daemon = True
     timer.start()
-    last = train_phases(trainers, folder, resume=True)[-1]
+    last = train_stages(trainers, folder, resume=True)[-1]
     timer.cancel()
     data = load_config(folder / settings["score_data"], trust=settings["trust"])
     result = evaluate(trainers[-1].model, data, max_steps=settings["max_steps"])
-    record = result._as_json() | {name: last[name] for name in ("update", "epoch", "train_seconds")}
+    record = as_json(result) | {name: last[name] for name in ("update", "epoch", "train_seconds")}
     record["fingerprint"] = settings["fingerprint"]
     write_atomically(folder / RESULT, json.dumps(record).encode())
 
 
 def anneal(folder: Path, settings: dict[str, Any]) -> None:
-    model = load(folder / "model.npz", settings["trust"])._copy("float32")
+    model = copy_model(load(folder / "model.npz", settings["trust"]), "float32")
     _, arrays = read_archive(folder / "input.npz", "")
     base = {x.name: tuple(arrays[f"base/{x.name}"]) for x in model.layers}
     starts, seed = strip_prefix(arrays, "start/"), tuple(settings["seed"])

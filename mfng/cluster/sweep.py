@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import logging
 import math
 import signal
 from collections.abc import Sequence
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mfng.callbacks.likelihood import Likelihood
 from mfng.cluster.grid import folder_name
 from mfng.cluster.job import PAUSED, RESULT, SCORE_DATA
 from mfng.cluster.launch import (
@@ -22,18 +22,17 @@ from mfng.cluster.launch import (
     run_on_files,
 )
 from mfng.cluster.pool import Pool
+from mfng.coding.rows import Rows
 from mfng.config.load import load_trainers
-from mfng.datasets.rows import Rows
-from mfng.datasets.table import Dataset
 from mfng.errors import UserError
-from mfng.evaluation.callbacks import Likelihood
 from mfng.graph.backend import current_backend
+from mfng.progress import log
 from mfng.storage.archive import write_atomically
 from mfng.storage.describe import Describer
 from mfng.storage.run_folder import RunFolder
+from mfng.tables.table import Dataset, table_of
+from mfng.training.settings import coded_model
 from mfng.training.trainer import Trainer
-
-log = logging.getLogger("mfng")
 
 REMOTE_SLICE_SECONDS = 600  # a remote run sends its checkpoint back this often
 MAX_SHIPPED_BYTES = 1_000_000_000  # a larger file must be on the workers, at the same path
@@ -75,7 +74,7 @@ class Sweep:
         """Never a config's test set: choosing by it would spoil it."""
         if self.data is not None:
             self.scored_on = "--data"
-            Rows(self.data._table, trainer._coded_model())
+            Rows(table_of(self.data), coded_model(trainer))
             return self.data
         for callback in trainer.callbacks:
             if isinstance(callback, Likelihood) and callback.name == "valid" and callback.dataset:

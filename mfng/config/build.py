@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 
 from mfng.component import Component
-from mfng.config.names import resolve
+from mfng.config.names import Translated, resolve
 from mfng.config.parse import ConfigError, fail
 from mfng.errors import SettingError, UserError
 
@@ -36,7 +36,11 @@ class Builder:
     load_saved: Callable[[str], Any]
     trust: bool = False
     variables: Mapping[str, str] = field(default_factory=lambda: os.environ)
+    translations: Mapping[str, type] = field(default_factory=dict)
     _built: dict[yaml.Node, Any] = field(default_factory=dict)
+
+    def resolve(self, name: str) -> Any:
+        return resolve(name, self.folder, self.trust, self.translations)
 
     def find(self, text: str) -> Path:
         """A relative path starts at the config's folder, or else at the working one."""
@@ -61,7 +65,7 @@ class Builder:
         if tag.startswith("!obj:"):
             return self._object(node)
         if is_scalar and tag.partition(":")[0] == "!import":
-            return resolve(tag.partition(":")[2] or node.value, self.folder, self.trust)
+            return self.resolve(tag.partition(":")[2] or node.value)
         if is_scalar and tag in ("!pkl:", "!pkl"):
             return self.load_saved(self._expand(node.value))
         if tag == _CORE + "map" and isinstance(node, yaml.MappingNode):
@@ -120,7 +124,7 @@ class Builder:
 
     def _object(self, node: yaml.Node) -> Any:
         name = node.tag.removeprefix("!obj:")
-        target = resolve(name, self.folder, self.trust)
+        target = self.resolve(name)
         if not isinstance(node, yaml.MappingNode) and node.value:
             raise UserError(f"{name} takes its settings in braces: !obj:{name} {{key: value}}.")
         if not callable(target) or inspect.isabstract(target):
@@ -134,7 +138,7 @@ class Builder:
             if isinstance(value, str) and _takes_path(target, key):
                 arguments[key] = self.find(value) if value else None
         made = target(**arguments)
-        return made._translate() if hasattr(made, "_translate") else made  # see compat.py
+        return made.translate() if isinstance(made, Translated) else made
 
 
 def _find_key(node: yaml.Node, dotted: str) -> yaml.Node | None:

@@ -1,14 +1,24 @@
 """What the dotted names after !obj: and !import may reach."""
 
+import abc
 import importlib
 import inspect
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from mfng.component import Component
-from mfng.config import compat
 from mfng.errors import UserError, suggest
+
+_PYLEARN2_PACKAGES = ("pylearn2", "DBM", "MFNG")
+
+
+class Translated(Component):
+    """Stands in a config for what `translate` makes."""
+
+    @abc.abstractmethod
+    def translate(self) -> Any: ...
 
 
 def _public_names() -> dict[str, Any]:
@@ -39,13 +49,13 @@ def _import(name: str, folder: Path) -> Any:
     return getattr(module, attribute)
 
 
-def resolve(name: str, folder: Path, trust: bool) -> Any:
+def resolve(name: str, folder: Path, trust: bool, translations: Mapping[str, type]) -> Any:
     """mfng's classes and their subclasses; anything else only with ``trust``."""
     parts, public = name.split("."), _public_names()
-    if parts[0] in compat.PACKAGES and parts[-1] in compat.TRANSLATIONS:
-        found = compat.TRANSLATIONS[parts[-1]]
+    if parts[0] in _PYLEARN2_PACKAGES and parts[-1] in translations:
+        found = translations[parts[-1]]
     elif parts[0] == "pylearn2":
-        raise UserError(f"'{name}' has no translation. {suggest(parts[-1], compat.TRANSLATIONS)}")
+        raise UserError(f"'{name}' has no translation. {suggest(parts[-1], translations)}")
     elif name in public:
         found = public[name]
     elif parts[0].lower() == "mfng" or len(parts) < 2 or not all(map(str.isidentifier, parts)):

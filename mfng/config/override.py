@@ -61,12 +61,12 @@ def _set(node: yaml.Node, path: list[str], value: yaml.Node, resolve: Resolver) 
 
 
 def apply_override(root: yaml.Node, assignment: str, resolve: Resolver) -> None:
-    """In a list of phases, a key that does not start with a position is set in all of them."""
+    """In a list of trainers, a key that does not start with a position is set in all of them."""
     key, equals, text = assignment.partition("=")
     label, path = f"--set {assignment}", key.strip().split(".")
     value = parse(text.encode(), label) if equals and all(path) else None
     if value is None:
         raise ConfigError(f"{label}: write KEY=VALUE, such as direction.damping=0.3.")
-    every_phase = isinstance(root, yaml.SequenceNode) and not path[0].isdecimal()
-    for node in root.value if every_phase else [root]:
+    every_stage = isinstance(root, yaml.SequenceNode) and not path[0].isdecimal()
+    for node in root.value if every_stage else [root]:
         _set(node, path, value, resolve)

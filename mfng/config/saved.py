@@ -7,16 +7,27 @@ import numpy as np
 
 from mfng.config.build import Builder
 from mfng.config.parse import parse
-from mfng.datasets.arrays import read_npy
 from mfng.errors import UserError
-from mfng.model import Arrays, Model
+from mfng.model import Arrays, Model, arrays_of, history, set_arrays
 from mfng.storage.archive import read_archive, strip_prefix
 from mfng.storage.export import from_plain_weights
 from mfng.storage.run_folder import RunFolder
+from mfng.tables.arrays import read_npy
 
 
 def load(path: str | Path, trust: bool = False) -> Model:
-    """The model in a run folder or an exported file."""
+    """The model in a run folder or an exported file.
+
+    Args:
+        path: Also an .npz file of plain weights, from any tool. Pickles are never loaded.
+        trust: Let the model's YAML call any Python code, not only subclasses of mfng's classes.
+
+    Example:
+        >>> import mfng, numpy as np
+        >>> np.savez("rbm.npz", W1=np.ones((3, 2)), bias0=np.zeros(3), bias1=np.zeros(2))
+        >>> [layer.size for layer in mfng.load("rbm.npz").layers]
+        [3, 2]
+    """
     path = Path(path)
     header: dict[str, Any] | None
     if path.is_dir():
@@ -28,7 +39,9 @@ def load(path: str | Path, trust: bool = False) -> Model:
     else:
         raise UserError(f"There is no run folder or exported model {path}. Check the path.")
     folder = path if path.is_dir() else path.parent
-    return model_from_archive(header, arrays, str(path), folder, trust)
+    model = model_from_archive(header, arrays, str(path), folder, trust)
+    history(model).source = path.absolute()
+    return model
 
 
 def model_from_archive(
@@ -45,15 +58,15 @@ def model_from_archive(
         builder = Builder(folder, strip_prefix(arrays, "arguments/").__getitem__, trust)
         model = builder.build(parse(header["model"].encode(), f"the model in {source}"))  # type: ignore[arg-type]
         values = strip_prefix(arrays, "model/")
-        for name, fresh in model._get_arrays().items():
+        for name, fresh in arrays_of(model).items():
             if name not in values or values[name].shape != fresh.shape:
                 raise UserError(
                     f"{source} holds no {name} of shape {fresh.shape}: {type(model).__name__} has "
                     "changed since it was saved. Use the class as it was."
                 )
-        model._set_arrays(values)
-    model._columns = header["columns"] if header else None
-    model._is_loaded = True
+        set_arrays(model, values)
+    history(model).coding = header["columns"] if header else None
+    history(model).is_loaded = True
     return model
 
 

@@ -8,16 +8,26 @@ from typing import Literal
 import numpy as np
 
 from mfng.component import Natural
-from mfng.datasets.arrays import read_idx
-from mfng.datasets.table import Dataset, Table, select_rows
 from mfng.errors import SettingError
+from mfng.tables.arrays import read_idx
+from mfng.tables.table import Dataset, Table, select_rows
 
 
 @dataclass(eq=False)
 class MNIST(Dataset):
-    """Digits `start` to `stop` of the training or the test set, with their labels.
+    """The handwritten digits, with their labels (LeCun, Cortes and Burges; CC BY-SA 3.0).
 
-    Grey values, for `binarize` "sample" or None, need `path`: a folder with the IDX files.
+    Args:
+        which_set: "train" or "test".
+        start: The first digit to use, counted from 0.
+        stop: The first one not to use.
+        binarize: "threshold" at one half, "sample" anew for each batch, or None for grey values.
+        path: A folder with the IDX files. All but "threshold" need it.
+
+    Example:
+        >>> import mfng
+        >>> len(mfng.datasets.MNIST("train", start=50_000))
+        10000
     """
 
     which_set: Literal["train", "test"] = "train"
@@ -34,7 +44,7 @@ class MNIST(Dataset):
                 "with its IDX files.",
             )
 
-    def _read(self) -> Table:
+    def __call__(self) -> Table:
         source = f"mnist:{self.which_set}"
         if self.path is None:
             packed = resources.files("mfng.datasets") / "mnist.npz"

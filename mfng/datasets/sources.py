@@ -2,9 +2,8 @@
 
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,12 +13,12 @@ import pydantic
 import scipy.sparse
 
 from mfng.component import Natural
-from mfng.datasets.arrays import is_idx, read_idx, read_mat, read_npy, read_npz
 from mfng.datasets.mnist import MNIST
-from mfng.datasets.table import Binarize, Dataset, Table, select_rows
-from mfng.datasets.text.cells import from_frame
-from mfng.datasets.text.reader import read_text
 from mfng.errors import SettingError, UserError
+from mfng.tables.arrays import is_idx, read_idx, read_mat, read_npy, read_npz
+from mfng.tables.table import Binarize, Dataset, Table, select_rows, table_of
+from mfng.tables.text.cells import declared_values, from_frame
+from mfng.tables.text.reader import read_text
 
 ColumnKey = pydantic.StrictStr | Annotated[pydantic.StrictInt, pydantic.Field(ge=1)]
 
@@ -66,6 +65,7 @@ class _Selection(Dataset):
     transpose: bool = False
     weights: Any = None
     standardize: bool = False
+    categories: Mapping[ColumnKey, Sequence[Any]] | None = None
 
     def _weigh(self, table: Table) -> Table:
         if isinstance(self.weights, str | int):
@@ -73,7 +73,7 @@ class _Selection(Dataset):
             weights = table.with_columns([column])
             table = table.with_columns(table.columns[table.columns != column])
         elif isinstance(self.weights, Dataset):
-            weights = self.weights._table
+            weights = table_of(self.weights)
         else:
             weights = _from_array(self.weights, "'weights'", False)
         return replace(table, weights=_checked_weights(table, weights))
@@ -84,6 +84,8 @@ class _Selection(Dataset):
         kept = [x for x in dict.fromkeys(chosen) if x not in dropped]
         declined = frozenset(table.columns.tolist()).difference(kept)
         table = replace(table.with_columns(kept), declined=declined)
+        for key, values in (self.categories or {}).items():
+            table.categories[table.find_column(key)] = declared_values(values)
         if self.weights is not None:
             table = self._weigh(table)
         table = replace(select_rows(table, self.start, self.stop), standardize=self.standardize)
@@ -105,17 +107,60 @@ class _Selection(Dataset):
 
 @dataclass(eq=False)
 class Array(_Selection):
-    """Rows in memory: an array, a SciPy sparse matrix or a pandas DataFrame."""
+    """Rows in memory. A run folder keeps a copy.
+
+    Args:
+        data: An array, a SciPy sparse matrix or a DataFrame. NaN is a missing cell.
+        start: The first row to use, counted from 0.
+        stop: The first row not to use.
+        binarize: For grey values: "threshold", or "sample" to draw anew for each batch.
+        columns: Use only these, in this order. Columns go by name, or by number from 1.
+        drop: Leave these out.
+        transpose: Whether the source has a row for each variable.
+        weights: A column, an array or a dataset, with a weight for each row.
+        standardize: Have a new model work in standard units on the real columns.
+        categories: The values that some columns may take, seen or not, as {column: [values]}.
+            A DataFrame's categorical columns bring their own.
+
+    Example:
+        >>> import mfng, numpy as np
+        >>> len(mfng.datasets.Array(np.eye(5), stop=3))
+        3
+    """
 
     data: Any
 
-    def _read(self) -> Table:
+    def __call__(self) -> Table:
         return self._select(_from_array(self.data, "The array", self.transpose))
 
 
 @dataclass(eq=False)
 class File(_Selection):
-    """Rows from delimited text, or from a .npy, .npz, .mat or IDX file."""
+    """Rows from a file. docs/data.md describes the formats.
+
+    Args:
+        path: Delimited text, or a .npy, .npz, .mat or IDX file.
+        header: Whether the first row of a text holds names. By default this is judged.
+        separator: Between the cells of a text, likewise.
+        decimal: "." or ",", likewise.
+        key: The name of the array in a .npz or .mat file.
+        start: The first row to use, counted from 0.
+        stop: The first row not to use.
+        binarize: For grey values: "threshold", or "sample" to draw anew for each batch.
+        columns: Use only these, in this order. Columns go by name, or by number from 1.
+        drop: Leave these out.
+        transpose: Whether the source has a row for each variable.
+        weights: A column, an array or a dataset, with a weight for each row.
+        standardize: Have a new model work in standard units on the real columns.
+        categories: The values that some columns may take, seen or not, as {column: [values]}.
+            A DataFrame's categorical columns bring their own.
+
+    Example:
+        >>> import mfng, pandas as pd
+        >>> pd.DataFrame({"a": [0, 1], "b": [1, 1]}).to_csv("rows.csv", index=False)
+        >>> len(mfng.datasets.File("rows.csv"))
+        2
+    """
 
     path: Path
     header: bool | None = None
@@ -127,17 +172,7 @@ class File(_Selection):
         if not self.path.is_file():
             raise SettingError("path", f"There is no file {self.path}. Check the path.")
 
-    @cached_property
-    def _checksum(self) -> int:
-        table, checksum = self._table, 0
-        for chunk in table.chunks():
-            checksum = zlib.crc32(table.take(chunk).tobytes(), checksum)
-        if table.words:
-            words = [table.words.get(column) for column in table.columns]
-            checksum = zlib.crc32(json.dumps(words).encode(), checksum)
-        return checksum if table.weights is None else zlib.crc32(table.weights.tobytes(), checksum)
-
-    def _read(self) -> Table:
+    def __call__(self) -> Table:
         path, suffix = self.path, self.path.suffix.lower()
         if suffix in _NOT_TABLES:
             raise UserError(
@@ -159,7 +194,22 @@ class File(_Selection):
 def as_dataset(data: Any, **options: Any) -> Dataset:
     """A dataset, an array, a file's path, "mnist:train" or "mnist:test"."""
     if isinstance(data, Dataset):
+        for name in options:
+            raise UserError(f"A dataset has its own options for reading. Give it '{name}'.")
         return data
     if isinstance(data, str) and data.lower().startswith("mnist:"):
         return MNIST(data.lower().removeprefix("mnist:"), **options)  # type: ignore[arg-type]
     return File(Path(data), **options) if isinstance(data, str | Path) else Array(data, **options)
+
+
+def checksum(dataset: Dataset) -> int | None:
+    """For files, which may change behind a run's back."""
+    if not isinstance(dataset, File):
+        return None
+    table, total = table_of(dataset), 0
+    for chunk in table.chunks():
+        total = zlib.crc32(table.take(chunk).tobytes(), total)
+    if table.words:
+        words = [table.words.get(column) for column in table.columns]
+        total = zlib.crc32(json.dumps(words).encode(), total)
+    return total if table.weights is None else zlib.crc32(table.weights.tobytes(), total)

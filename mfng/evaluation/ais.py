@@ -83,7 +83,7 @@ class PartitionEstimator:
         generator, starts = np.random.default_rng(0), {}
         for layer in self.model.layers:
             on = generator.random((64, layer.size)) < np.linspace(0, 1, 64)[:, None]
-            extremes = layer.units._encode(on.astype(self.model.dtype))
+            extremes = layer.units.encode_values(on.astype(self.model.dtype))
             starts[layer.name] = np.vstack([extremes, *(state[layer.name] for state in states)])
         return float(np.nanmax(self._mean_field(starts)[1]))
 

@@ -5,15 +5,18 @@ The Hessian of log Z by the weights, their equation 1, is the natural gradient's
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+import pydantic
 import pytensor.tensor as pt
 
+from mfng.component import Count, Natural, checked
 from mfng.errors import UserError
 from mfng.graph.function import Function
 from mfng.graph.tree import flatten, unflatten
-from mfng.metric import Metric
-from mfng.model import Arrays, Model
+from mfng.model import Arrays, Model, copy_model
+from mfng.natural.metric import Metric
 from mfng.sampling.draw import draw_states
 
 _LANCZOS_STEPS = 40
@@ -50,13 +53,33 @@ def _extreme_directions(
     return [coordinates[:, 0] @ spanned, coordinates[:, -1] @ spanned]
 
 
+@checked
 def conditioning(
-    model: Model, samples: int = 10_000, steps: int = 200, directions: int = 50, seed: int = 0
+    model: Model,
+    samples: Annotated[Count, pydantic.Field(le=10**7)] = 10_000,
+    steps: Count = 200,
+    directions: Count = 50,
+    seed: Natural = 0,
 ) -> Conditioning:
-    """Over the model's weights, at its current offsets, from ``samples`` chains of ``steps``
-    sweeps.
+    """Estimate the condition number of the Hessian of log Z by the weights.
+
+    Returns an object with `condition_number`, which errs low, its two curvatures `largest` and
+    `smallest`, and `projected`, the centering paper's own estimate.
+
+    Args:
+        model: It is taken at its current offsets.
+        samples: Half find the extreme directions, and half measure them. They should far
+            outnumber the weights.
+        steps: Sweeps for each sample.
+        directions: Random ones, for `projected`.
+        seed: Decides all draws.
+
+    Example:
+        >>> import mfng
+        >>> mfng.conditioning(mfng.BoltzmannMachine(4), steps=2).condition_number > 5
+        True
     """
-    model = model._copy("float64")
+    model = copy_model(model, "float64")
     weights = {name: x for name, x in model.params.items() if x.ndim > 1}
     if not weights or samples < 4 or directions < 2:
         raise UserError(

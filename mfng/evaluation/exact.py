@@ -7,9 +7,9 @@ import numpy as np
 import pytensor.tensor as pt
 from scipy.special import logsumexp
 
-from mfng.derived import derive
+from mfng.energy.graph import energy_graph
 from mfng.graph.function import Function
-from mfng.model import Arrays, Model
+from mfng.model import Arrays, Model, visible_layers
 from mfng.sampling.distribution import Distribution
 
 _CHUNK_UNITS = 2_000_000
@@ -20,11 +20,11 @@ class Enumeration:
 
     def __init__(self, model: Model, conditional: bool = False, missing: bool = False) -> None:
         self.model, self.missing = model, missing
-        self.given = [layer.name for layer in model._visible] if conditional else []
+        self.given = [layer.name for layer in visible_layers(model)] if conditional else []
         free = [layer.name for layer in model.layers if missing or layer.name not in self.given]
-        self.summed = derive(model).summable(free)
+        self.summed = energy_graph(model).summable(free)
         self.listed = [x for x in model.layers if x.name in free and x.name not in self.summed]
-        self.levels = [layer.units._levels(layer.size) for layer in self.listed]
+        self.levels = [layer.units.count_levels(layer.size) for layer in self.listed]
         self.width = sum(layer.width for layer in model.layers)
 
     @cached_property
@@ -37,14 +37,14 @@ class Enumeration:
 
     @cached_property
     def _log_weight(self) -> Function:
-        derived, dtype = derive(self.model), self.model.dtype
+        graph, dtype = energy_graph(self.model), self.model.dtype
         data = {name: pt.matrix(name, dtype=dtype) for name in self.given}
         listed = {layer.name: pt.matrix(layer.name, dtype=dtype) for layer in self.listed}
-        target = Distribution(derived, known=data if self.missing else {})
+        target = Distribution(graph, known=data if self.missing else {})
         state = data | {name: target.keep_known(name, x) for name, x in listed.items()}
         rows = next(iter(state.values())).shape[0] if state else 1
-        state |= {n: pt.zeros((rows, derived.offsets[n].shape[0]), dtype) for n in self.summed}
-        total = derived.log_weight(state)
+        state |= {n: pt.zeros((rows, graph.offsets[n].shape[0]), dtype) for n in self.summed}
+        total = graph.log_weight(state)
         for name in self.summed:
             total += target.log_partition(name, target.natural(name, state)).sum(axis=1)
         return Function([*data.values(), *listed.values()], {"log_weight": total})
@@ -56,7 +56,7 @@ class Enumeration:
             codes = np.empty((len(numbers), layer.size), self.model.dtype)
             for unit, base in enumerate(levels or ()):
                 numbers, codes[:, unit] = np.divmod(numbers, base)
-            states.append(layer.units._encode(codes))
+            states.append(layer.units.encode_values(codes))
         return states
 
     def __call__(self, data: Arrays | None = None) -> np.ndarray:
@@ -75,6 +75,6 @@ class Enumeration:
                 totals[block] = np.logaddexp(totals[block], logsumexp(weights, axis=1))
         for layer, levels in zip(self.listed, self.levels, strict=True):
             if data and layer.name in data:  # each completion came once for each observed value
-                observed = ~np.isnan(data[layer.name][:, :: layer.units._columns])
+                observed = ~np.isnan(data[layer.name][:, :: layer.units.columns_per_unit])
                 totals -= observed @ np.log(levels or ())
         return totals

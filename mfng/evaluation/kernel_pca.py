@@ -7,15 +7,17 @@ import numpy as np
 import pytensor.tensor as pt
 from scipy.spatial.distance import cdist
 
-from mfng.datasets.rows import Rows
+from mfng.coding.rows import Rows
+from mfng.component import Count, Natural, checked
 from mfng.datasets.sources import as_dataset
-from mfng.derived import derive
+from mfng.energy.graph import energy_graph
 from mfng.errors import UserError
 from mfng.graph import random
 from mfng.graph.function import Function, constant
 from mfng.graph.loops import Carry, loop
-from mfng.model import Arrays, Model
+from mfng.model import Arrays, Model, copy_model
 from mfng.sampling.chains import clamp
+from mfng.tables.table import table_of
 
 SCALES = (1.0, 10.0, 100.0, 1000.0, 10000.0)  # the paper's candidates for sigma squared
 SWEEPS = 100
@@ -37,8 +39,8 @@ class LayerAnalysis:
 def mean_activations(model: Model, data: Arrays, missing: bool, seed: int = 0) -> Arrays:
     """Each unit's mean over a Gibbs chain with the data clamped."""
     inputs = {name: pt.matrix(name, dtype=model.dtype) for name in data}
-    target, start, free = clamp(derive(model), inputs, missing)
-    order, key = target.derived.sweep_order(free), constant(random.seed_key(seed), "uint64")
+    target, start, free = clamp(energy_graph(model), inputs, missing)
+    order, key = target.graph.sweep_order(free), constant(random.seed_key(seed), "uint64")
 
     def sweep(index: Any, carry: Carry) -> Carry:
         state = target.sweep(inputs | {n: carry[n] for n in free}, order, random.split(key, index))
@@ -78,11 +80,28 @@ def analyze_features(features: np.ndarray, labels: np.ndarray) -> LayerAnalysis:
     )
 
 
+@checked
 def analyze_layers(
-    model: Model, data: Any, labels: Any = None, rows: int = 500, seed: int = 0
+    model: Model, data: Any, labels: Any = None, rows: Count = 500, seed: Natural = 0
 ) -> dict[str, LayerAnalysis]:
-    """Kernel-PCA analysis of every layer, on ``rows`` random rows. MNIST brings its own labels."""
-    table = as_dataset(data)._table
+    """How well each layer represents the labels, by the centering paper's kernel PCA.
+
+    Returns, by layer, an object with `error` (lower is better), `residuals` for each number of
+    components, and a two-column `projection` of the rows with their `labels`.
+
+    Args:
+        model: Its features are means over 100 clamped Gibbs sweeps.
+        data: A path, an array, a sparse matrix, a DataFrame or a dataset.
+        labels: One for each row. MNIST brings its own.
+        rows: How many to draw from the data, up to 5,000.
+        seed: Decides which, and the sweeps.
+
+    Example:
+        >>> import mfng, numpy as np
+        >>> list(mfng.analyze_layers(mfng.DBM([4, 2]), np.eye(4), labels=[0, 0, 1, 1]))
+        ['v', 'h1']
+    """
+    table = table_of(as_dataset(data))
     if labels is None and table.labels is None:
         raise UserError(f"{table.source} has no labels, which the layer analysis needs. Give them.")
     labels = table.labels[table.rows] if labels is None else np.ravel(labels)  # type: ignore[index]
@@ -93,7 +112,7 @@ def analyze_layers(
     chosen = table.spread(rows, seed)
     subset = Rows(table.subset(chosen), model)
     means = mean_activations(
-        model._copy("float32"), subset.states(slice(None)), subset.missing, seed
+        copy_model(model, "float32"), subset.states(slice(None)), subset.missing, seed
     )
     return {
         x.name: analyze_features(means[x.name].astype(float), labels[chosen]) for x in model.layers

@@ -9,21 +9,22 @@ import numpy as np
 import pydantic
 import pytensor.tensor as pt
 
-from mfng.checks import check_model
+from mfng.coding.rows import Rows
 from mfng.component import Component, Count, Natural
-from mfng.datasets.rows import Rows
 from mfng.datasets.sources import as_dataset
-from mfng.derived import derive
+from mfng.energy.checks import check_model
+from mfng.energy.graph import energy_graph
 from mfng.errors import UserError
 from mfng.evaluation.ais import Partition, PartitionEstimator
 from mfng.evaluation.exact import Enumeration
 from mfng.evaluation.result import Evaluation
 from mfng.graph.function import Function
-from mfng.model import Arrays, Model
+from mfng.model import Arrays, Model, arrays_of, copy_model, set_arrays
 from mfng.sampling.annealing import Annealer, schedule
 from mfng.sampling.base_model import BaseArrays, fit_base
 from mfng.sampling.bounds import MeanFieldBound
 from mfng.sampling.draw import draw_states
+from mfng.tables.table import table_of
 
 AFFORDABLE_UNITS = 1e9  # states times units: some tens of seconds
 MAX_STATES = 2**36
@@ -48,16 +49,16 @@ class Evaluator:
     def __init__(self, model: Model, settings: Settings) -> None:
         check_model(model)
         self.settings = settings
-        self.fast, self.precise = model._copy("float32"), model._copy("float64")
+        self.fast, self.precise = copy_model(model, "float32"), copy_model(model, "float64")
         self.estimator = PartitionEstimator(self.fast)
-        self._enumeration = functools.cache(functools.partial(Enumeration, self.precise))
+        self.enumeration = functools.cache(functools.partial(Enumeration, self.precise))
         self._mean_field = functools.cache(functools.partial(MeanFieldBound, self.fast, True))
         self._clamped = functools.cache(self._build_clamped)
 
     def load(self, model: Model) -> None:
-        arrays = model._get_arrays()
-        self.fast._set_arrays(arrays)
-        self.precise._set_arrays(arrays)
+        arrays = arrays_of(model)
+        set_arrays(self.fast, arrays)
+        set_arrays(self.precise, arrays)
 
     def _is_exact(self, choice: str, enumeration: Enumeration, rows: int, option: str) -> bool:
         if choice == "exact" and enumeration.count * rows > MAX_STATES:
@@ -72,7 +73,7 @@ class Evaluator:
 
     def partition(self, rows: Rows | Arrays | None) -> Partition:
         """AIS fits its base to the rows or visible states, and starts its reverse from them."""
-        settings, enumeration = self.settings, self._enumeration()
+        settings, enumeration = self.settings, self.enumeration()
         if self._is_exact(settings.method, enumeration, 1, "method"):
             return Partition(float(enumeration()[0]))
         if rows is None:
@@ -89,20 +90,20 @@ class Evaluator:
         )
 
     def _build_clamped(self, missing: bool) -> tuple[Annealer, Function]:
-        annealer, derived = Annealer(self.fast, True, missing), derive(self.fast)
+        annealer, graph = Annealer(self.fast, True, missing), energy_graph(self.fast)
         naturals = {
-            f"{name}/{index}": pt.fill(derived.state[name], x)
+            f"{name}/{index}": pt.fill(graph.state[name], x)
             for name in annealer.free
-            for index, x in enumerate(derived.natural[name])
+            for index, x in enumerate(graph.natural[name])
         }
-        return annealer, Function(list(derived.state.values()), naturals)
+        return annealer, Function(list(graph.state.values()), naturals)
 
     def _clamped_ais(self, data: Arrays, missing: bool, first_row: int) -> np.ndarray:
         """One run a row (the centering paper's equation 11), from the mean-field solution,
         heated so that it covers more than one mode."""
         annealer, naturals = self._clamped(missing)
         means, _ = self._mean_field(missing)(data)
-        values, counts = iter(naturals.evaluate(*means.values())), derive(self.fast).natural
+        values, counts = iter(naturals.evaluate(*means.values())), energy_graph(self.fast).natural
         base: BaseArrays = {n: tuple(next(values) / 2 for _ in counts[n]) for n in annealer.free}
         seed = (self.settings.seed, 0, first_row)
         state, log_z = annealer.begin(len(next(iter(data.values()))), base, seed, data)
@@ -111,7 +112,7 @@ class Evaluator:
         )
 
     def _unnormalized(self, rows: Rows) -> tuple[np.ndarray, str]:
-        choice, enumeration = self.settings.hidden, self._enumeration(True, rows.missing)
+        choice, enumeration = self.settings.hidden, self.enumeration(True, rows.missing)
         batches = rows.batches(CHUNK_ROWS)
         nothing_free = not enumeration.summed and not enumeration.listed
         if nothing_free or self._is_exact(choice, enumeration, len(rows), "hidden"):
@@ -153,10 +154,21 @@ class Evaluator:
 
 
 def evaluate(model: Model, data: Any = None, **settings: Any) -> Evaluation:
-    """The log-likelihood of ``data``: a dataset, an array or a file. Without data, only log Z.
+    """The log-likelihood: exact where that is affordable, and otherwise a checked estimate.
 
-    Settings: ``method`` (auto, exact, ais), ``hidden`` (auto, exact, mean_field, ais), ``chains``,
-    ``steps``, ``max_steps``, ``clamped_steps`` and ``seed``. See docs/evaluation.md.
+    Args:
+        model: It is left as it is.
+        data: A path, an array, a sparse matrix, a DataFrame or a dataset. Without it, only log Z
+            is found.
+        **settings: `method`, for log Z: "auto", "exact" or "ais". `hidden`, for the sum over
+            hidden units: those, or "mean_field". `chains` (128) in each direction of AIS. `steps`
+            (2000) and `max_steps` (32000), the temperatures of its first and longest run.
+            `clamped_steps` (1000), those for hidden="ais". `seed` (0).
+
+    Example:
+        >>> import mfng, numpy as np
+        >>> round(mfng.evaluate(mfng.BoltzmannMachine(3), np.eye(3)).log_likelihood, 3)  # log 1/8
+        -2.079
     """
     evaluator = Evaluator(model, Settings(**settings))
-    return evaluator.evaluate(None if data is None else Rows(as_dataset(data)._table, model))
+    return evaluator.evaluate(None if data is None else Rows(table_of(as_dataset(data)), model))

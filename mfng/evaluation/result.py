@@ -9,8 +9,31 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Nats a row. `method` is how log Z was found, and `hidden_method` how the hidden units and
-    missing cells were summed. `reliable` means that no check failed; `doubts` lists those that did.
+    """What `evaluate` returns. Figures are in nats a row, and printing it says what kind each is.
+
+    Attributes:
+        log_likelihood: The mean over the rows, or None without data.
+        log_z: For p*(all zeros) = 1. By AIS, the larger of the two directions' estimates.
+        method: How log Z was found: "exact" or "ais".
+        hidden_method: How hidden units and missing cells were summed: "exact", "mean_field" or
+            "ais".
+        is_lower_bound: Whether that was by the mean-field bound.
+        reliable: Whether no check of log Z failed.
+        doubts: The checks that did, in words.
+        rows: How many were scored.
+        log_z_forward: The estimate of AIS from independent units to the model.
+        log_z_reverse: That of AIS from the data back to independent units.
+        log_z_stderr: The standard error, in the worse direction.
+        log_z_lower_bound: The best mean-field bound on log Z.
+        effective_samples: Of the chains, in the worse direction.
+        ais_steps: Temperatures of the last run.
+        per_row: Each row's log-likelihood.
+
+    Example:
+        >>> import mfng
+        >>> result = mfng.evaluate(mfng.BoltzmannMachine(2), [[0, 1], [1, 1]])
+        >>> result.method, result.reliable, result.per_row.round(3).tolist()
+        ('exact', True, [-1.386, -1.386])
     """
 
     log_likelihood: float | None
@@ -29,20 +52,6 @@ class Evaluation:
     ais_steps: int | None = None
     per_row: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False, compare=False)
 
-    def _as_json(self) -> dict[str, Any]:
-        always = ("log_likelihood", "hidden_method")
-        return {
-            name: None if isinstance(value, float) and not math.isfinite(value) else value
-            for name, value in asdict(self).items()
-            if name != "per_row" and (value is not None or name in always)
-        }
-
-    @property
-    def _kind(self) -> str:
-        if self.is_lower_bound:
-            return "a lower bound" if self.method == "exact" else "an estimate of a lower bound"
-        return "exact" if self.method == self.hidden_method == "exact" else "an estimate"
-
     def __str__(self) -> str:
         hidden = {
             "exact": "exact",
@@ -53,7 +62,7 @@ class Evaluation:
         if self.log_likelihood is not None:
             lines += [
                 f"log-likelihood  {self.log_likelihood:.3f} nats a row, over {self.rows:,} rows "
-                f"({self._kind}{'' if self.reliable else ', UNRELIABLE'})",
+                f"({kind_of_figure(self)}{'' if self.reliable else ', UNRELIABLE'})",
                 f"hidden units    {hidden[str(self.hidden_method)]}",
             ]
         if self.method == "exact":
@@ -72,3 +81,18 @@ class Evaluation:
         elif self.method == "ais":
             lines.append("reliable        no check failed")
         return "\n".join(lines)
+
+
+def as_json(result: Evaluation) -> dict[str, Any]:
+    always = ("log_likelihood", "hidden_method")
+    return {
+        name: None if isinstance(value, float) and not math.isfinite(value) else value
+        for name, value in asdict(result).items()
+        if name != "per_row" and (value is not None or name in always)
+    }
+
+
+def kind_of_figure(result: Evaluation) -> str:
+    if result.is_lower_bound:
+        return "a lower bound" if result.method == "exact" else "an estimate of a lower bound"
+    return "exact" if result.method == result.hidden_method == "exact" else "an estimate"

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import scipy.stats
 
-from mfng.datasets.rows import Rows
-from mfng.datasets.table import Table
+from mfng.coding.rows import Rows
 from mfng.errors import UserError
+from mfng.tables.table import Table
 
 MIN_ROWS = 5
 _SHARE, _MAX_HELD_OUT = 0.15, 3000
@@ -59,12 +59,14 @@ def independent_scores(train: Rows, rows: Rows) -> np.ndarray:
         total = 0.0
         for layer in rows.layers:
             (mean, variance), x = train.moments[layer.name], states[layer.name]
-            if layer.units._kind == "real":
+            if layer.units.value_kind == "real":
                 terms = scipy.stats.norm.logpdf(x, mean, np.sqrt(np.where(variance, variance, 1)))
             else:
-                levels = np.repeat(layer.units._levels(layer.size) or [], layer.units._columns)
+                levels = np.repeat(
+                    layer.units.count_levels(layer.size) or [], layer.units.columns_per_unit
+                )
                 chance = (size * mean + 0.5) / (size + levels / 2)
-                off = (1 - x) * np.log1p(-chance) if layer.units._kind == "binary" else 0
+                off = (1 - x) * np.log1p(-chance) if layer.units.value_kind == "binary" else 0
                 terms = x * np.log(chance) + off
             total += np.nansum(terms, axis=1)
         scores.append(total)

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mfng.datasets.columns import Kind
-from mfng.datasets.survey import MAX_CATEGORIES, Survey, column_cells, point_at, survey
-from mfng.datasets.table import Table
+from mfng.coding.columns import Kind
 from mfng.errors import UserError
 from mfng.model import Layer
+from mfng.tables.survey import MAX_CATEGORIES, Survey, column_cells, point_at, survey, with_declared
+from mfng.tables.table import Table
 from mfng.units import Bernoulli, Categorical, Gaussian
 
 MAX_GUESSED_LEVELS = 12  # of a column of whole numbers; with more it is a measurement
@@ -126,8 +126,11 @@ def plan_columns(
         )
     table = table.with_columns(list(dict.fromkeys([*table.columns, *declared])))  # even an index
     found: list[tuple[Kind, int, int]] = []
-    for index, (position, seen) in enumerate(zip(table.columns, survey(table), strict=True)):
+    surveys = with_declared(table, survey(table))
+    for index, (position, seen) in enumerate(zip(table.columns, surveys, strict=True)):
         kind, label = declared.get(position), table.name_column(position)
+        if not kind and 0 < len(table.categories.get(position, ())) <= MAX_CATEGORIES:
+            kind = "categorical" if len(seen.values or ()) != 2 else "binary"
         if not (kind or keep_all) and (reason := _reason_to_drop(table, index, seen)):
             table.note(f"{label} {reason}, so it is left out")
             continue

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from mfng.datasets.table import Dataset, Table
 from mfng.fitting.kinds import Plan
 from mfng.model import Model
 from mfng.models.boltzmann import BoltzmannMachine
 from mfng.models.dbm import DBM
-from mfng.training.directions import KroneckerNaturalGradient
+from mfng.tables.table import Dataset, Table
+from mfng.training.kronecker_direction import KroneckerNaturalGradient
 from mfng.training.phases import MeanField, PersistentChains
 from mfng.training.schedules import Linear
 from mfng.training.trainer import Trainer
@@ -23,7 +23,7 @@ class Loaded(Dataset):
 
     table: Any
 
-    def _read(self) -> Table:
+    def __call__(self) -> Table:
         table: Table = self.table
         return table
 

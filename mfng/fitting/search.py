@@ -1,29 +1,28 @@
 """Choosing a recipe by the held-out likelihood of short trials."""
 
-import logging
 import math
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mfng.datasets.rows import Rows
+from mfng.coding.rows import Rows
 from mfng.evaluation.likelihood import Evaluator, Settings
 from mfng.evaluation.result import Evaluation
+from mfng.fitting.budget import Budget
 from mfng.fitting.holdout import independent_scores, sample_size, split
 from mfng.fitting.kinds import Plan
 from mfng.fitting.recipe import Loaded, Recipe
-from mfng.model import Model
-from mfng.progress import quietly
+from mfng.model import Model, history
+from mfng.progress import log, quietly
 from mfng.training.health import Diverged
-
-log = logging.getLogger("mfng")
 
 # Work is estimated in seconds of one core, not timed, so that a seed always gives the same model.
 _TRIAL_SECONDS, _UPDATE_SECONDS, _WEIGHT_SECONDS = 2.0, 5e-4, 4e-8
 _SEARCH_SECONDS = 120
 _FIRST_TRIALS = 8  # that a large table gets the time for, even so
 _FIRST_UPDATES = 2000
+_TRIAL_SHARE = 0.3  # of the time left in a budget, at the most
 _MAX_HIDDEN = 512
 _AIS_STEPS = 1000
 _MIN_GAIN = 2e-4  # of the score, below which a change is not worth its cost
@@ -85,7 +84,10 @@ def _scale(field: str, factor: float) -> Callable[[Recipe], Recipe]:
 class Search:
     """Climbs one setting at a time, for as long as that gains and the work allowed lasts."""
 
-    def __init__(self, plan: Plan, hidden: tuple[int, ...] | None, seed: int) -> None:
+    def __init__(
+        self, plan: Plan, hidden: tuple[int, ...] | None, seed: int, budget: Budget
+    ) -> None:
+        self.budget, self._pace = budget, 0.0  # seconds for each estimated one
         self.plan, self.seed, self.chooses_size = plan, seed, hidden is None
         self.train, self.valid = split(plan.table, seed)
         size = sample_size(plan.table)
@@ -94,7 +96,7 @@ class Search:
         # As priors on the weights, so that they fade as the rows grow.
         self.first = Recipe(hidden, _FIRST_UPDATES, _rounded(0.3 / size), _rounded(0.2 / size))
         whole = Rows(plan.table, self.first.model(plan), learn=True)
-        self.columns, self.missing = [asdict(column) for column in whole.columns], whole.missing
+        self.coding, self.missing = whole.coding, whole.missing
         self.tried: dict[Recipe, Trial | None] = {}
 
     def _work(self, recipe: Recipe) -> float:
@@ -104,7 +106,7 @@ class Search:
     def _evaluator(self, model: Model, steps: int, max_steps: int) -> Evaluator:
         settings = Settings(chains=64, steps=steps, max_steps=max_steps, clamped_steps=steps // 5)
         evaluator = Evaluator(model, settings)
-        whole, given = evaluator._enumeration(), evaluator._enumeration(True, self.missing)
+        whole, given = evaluator.enumeration(), evaluator.enumeration(True, self.missing)
         if whole.count * whole.width > _QUICK_UNITS:
             settings.method = "ais"
         if given.count > 1 and given.count * given.width * len(self.valid) > _QUICK_UNITS:
@@ -114,11 +116,14 @@ class Search:
     def _try(self, recipe: Recipe) -> Trial | None:
         if recipe not in self.tried:
             model = recipe.model(self.plan)
-            model._columns = self.columns
-            trainer = recipe.trainer(Loaded(self.train), self.plan, self.seed, model=model)
+            history(model).coding = self.coding
+            before, limit = self.budget.spent(), self.budget.share(_TRIAL_SHARE)
+            trainer = recipe.trainer(
+                Loaded(self.train), self.plan, self.seed, model=model, time_budget=limit
+            )
             try:
                 with quietly():
-                    trainer.train()
+                    made = replace(recipe, updates=trainer.train()[-1]["update"])
                     result = self._evaluator(model, _AIS_STEPS, _AIS_STEPS).evaluate(
                         Rows(self.valid, model)
                     )
@@ -127,8 +132,9 @@ class Search:
                     raise
                 self.tried[recipe] = None
             else:
-                log.info("%s: held-out %.3f", recipe, result.log_likelihood)
-                self.tried[recipe] = Trial(recipe, model, result)
+                log.info("%s: held-out %.3f", made, result.log_likelihood)
+                self.tried[recipe] = Trial(made, model, result)
+                self._pace = (self.budget.spent() - before) / self._work(made)
         return self.tried[recipe]
 
     def _gains(self, new: Trial, old: Trial) -> bool:
@@ -138,17 +144,21 @@ class Search:
         variance = np.average((differences - gain) ** 2, weights=weights) / sample_size(self.valid)
         return bool(gain > max(variance**0.5 / 2, _MIN_GAIN * abs(old.held_out.per_row.mean())))
 
+    def _affords(self, recipe: Recipe) -> bool:
+        if self.budget.seconds is None:
+            work = sum(map(self._work, {*self.tried, recipe}))
+            return work <= max(_SEARCH_SECONDS, _FIRST_TRIALS * self._work(self.first))
+        # Should it win, it is judged, and then trained again on all rows.
+        return 3 * self._pace * self._work(recipe) <= self.budget.seconds - self.budget.spent()
+
     def _climb(self, best: Trial, field: str, factor: float) -> Trial:
         start = best
         for move in (_scale(field, factor), _scale(field, 1 / factor)):
             recipe, chances = best.recipe, 2 if field == "l1" else 1  # a weak l1 does nothing
             while chances:
                 recipe = move(recipe)
-                spent = sum(map(self._work, {*self.tried, recipe}))
                 is_too_wide = field == "hidden" and recipe.hidden[0] > _MAX_HIDDEN
-                if is_too_wide or spent > max(
-                    _SEARCH_SECONDS, _FIRST_TRIALS * self._work(self.first)
-                ):
+                if is_too_wide or not self._affords(recipe):
                     break
                 trial = self._try(recipe)
                 if trial is not None and self._gains(trial, best):
@@ -171,7 +181,8 @@ class Search:
         return self._judge(best)
 
     def _judge(self, best: Trial) -> Outcome:
-        evaluator = self._evaluator(best.model, 2 * _AIS_STEPS, 8 * _AIS_STEPS)
+        first, longest = (1, 1) if self.budget.seconds else (2, 8)
+        evaluator = self._evaluator(best.model, first * _AIS_STEPS, longest * _AIS_STEPS)
         train, valid = Rows(self.train, best.model), Rows(self.valid, best.model)
         seen = Rows(self.train.subset(self.train.spread(_SCORED_TRAINING_ROWS)), best.model)
         partition = evaluator.partition(seen)

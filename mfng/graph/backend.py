@@ -3,7 +3,6 @@
 import contextlib
 import contextvars
 import functools
-import importlib.util
 import os
 import typing
 from collections.abc import Iterator
@@ -31,13 +30,6 @@ def current_backend() -> str:
     if name not in BACKENDS:
         raise UserError(f"There is no back end '{name}'. {suggest(name, BACKENDS)}")
     return name
-
-
-def device_runner() -> Any:
-    """The module that runs graphs under JAX."""
-    if importlib.util.find_spec("jax") is None:
-        raise UserError("The jax back end needs JAX: pip install 'mfng[jax]'")
-    return importlib.import_module("mfng.graph.device.runner")
 
 
 @contextlib.contextmanager
@@ -97,10 +89,3 @@ def kernel_threads() -> Iterator[None]:
         numba.set_num_threads(numba_before)
         for library, threads in before:
             library.set_num_threads(threads)
-
-
-def describe_backend() -> dict[str, Any]:
-    backend = current_backend()
-    if backend == "jax":  # which chooses its own threads
-        return {"backend": backend, "device": device_runner().describe_device()}
-    return {"backend": backend, "device": "cpu", "threads": thread_count()}

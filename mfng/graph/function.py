@@ -1,6 +1,10 @@
 """Compilation. Graphs of the same form share one compiled function, whatever their values."""
 
-from collections.abc import Hashable, Sequence
+import contextlib
+import importlib.util
+import threading
+import time
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +14,30 @@ from pytensor.graph import Constant, clone_replace
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.scan.op import Scan
 
+from mfng.errors import UserError
 from mfng.graph import host
-from mfng.graph.backend import current_backend, device_runner
+from mfng.graph.backend import current_backend, thread_count
 from mfng.graph.tree import Tensor, Tree
 
-_compiled: dict[Hashable, Any] = {}
+_clock = threading.local()
+_MAX_COMPILED = 200
+_compiled: dict[Hashable, Any] = {}  # the most recently used come last
+
+
+def device_runner() -> Any:
+    """The module that runs graphs under JAX."""
+    if importlib.util.find_spec("jax") is None:
+        raise UserError("The jax back end needs JAX: pip install 'mfng[jax]'")
+    from mfng.graph.device import runner
+
+    return runner
+
+
+def describe_backend() -> dict[str, Any]:
+    backend = current_backend()
+    if backend == "jax":  # which chooses its own threads
+        return {"backend": backend, "device": device_runner().describe_device()}
+    return {"backend": backend, "device": "cpu", "threads": thread_count()}
 
 
 def _form(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Hashable:
@@ -39,6 +62,18 @@ def constant(value: Any, dtype: str) -> Tensor:
     return pytensor.shared(np.asarray(value, dtype))
 
 
+def compile_seconds() -> float:
+    """How long this thread has spent on building functions, and on their first calls."""
+    return float(getattr(_clock, "seconds", 0))
+
+
+@contextlib.contextmanager
+def _compiling() -> Iterator[None]:
+    began = time.perf_counter()
+    yield
+    _clock.seconds = compile_seconds() + time.perf_counter() - began
+
+
 class Function:
     """Like `pytensor.function`, with named outputs, on the current back end."""
 
@@ -50,6 +85,11 @@ class Function:
         self._names, self._updated = list(outputs), list(updates)
         used = graph_inputs([*results, *updates])
         shared = [x for x in used if isinstance(x, SharedVariable)]
+        if not all(isinstance(x.type, pytensor.tensor.TensorType) for x in shared):
+            raise UserError(
+                "A graph uses PyTensor's own random generators, which cannot be saved in "
+                "checkpoints. Draw with context.uniform or context.normal."
+            )
         self._shared = host.Shared(shared, tuple(map(shared.index, updates)))
         # Sizes and step counts, which JAX must know while it compiles.
         fixed = [
@@ -59,12 +99,17 @@ class Function:
         ]
         backend, inputs = current_backend(), [*inputs, *shared]
         form = (backend, _form(inputs, results), *fixed)
-        if form not in _compiled:
+        runner = _compiled.pop(form, None)
+        self._is_new = runner is None  # Numba and JAX compile at the first call
+        if runner is None:
             arguments = [variable.type() for variable in inputs]
             results = clone_replace(results, dict(zip(inputs, arguments, strict=True)))
             module = device_runner() if backend == "jax" else host
-            _compiled[form] = module.Runner(arguments, results, fixed)
-        self._runner = _compiled[form]
+            with _compiling():
+                runner = module.Runner(arguments, results, fixed)
+        self._runner = _compiled[form] = runner
+        if len(_compiled) > _MAX_COMPILED:
+            del _compiled[next(iter(_compiled))]
         self.on_device: bool = self._runner.on_device
 
     def _store(self, values: Sequence[Any]) -> None:
@@ -73,7 +118,9 @@ class Function:
 
     def evaluate(self, *arguments: Any) -> list[Any]:
         """The outputs, then the updated values, with nothing stored."""
-        return list(self._runner(arguments, self._shared))
+        with _compiling() if self._is_new else contextlib.nullcontext():
+            self._is_new = False
+            return list(self._runner(arguments, self._shared))
 
     def __call__(self, *arguments: Any) -> dict[str, np.ndarray]:
         results = self.evaluate(*arguments)
@@ -90,5 +137,6 @@ class Function:
         return dict(zip(self._names, sums, strict=True))
 
     def warm_up(self, arguments: Sequence[Any], room: int) -> None:
-        """Compile `repeat`, and change nothing. Numba and JAX compile at the first call."""
-        self._runner.repeat([arguments], self._shared, room)
+        """Compile `repeat`, and change nothing."""
+        with _compiling():
+            self._runner.repeat([arguments], self._shared, room)

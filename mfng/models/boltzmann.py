@@ -9,15 +9,28 @@ from mfng.errors import SettingError
 from mfng.graph.function import constant
 from mfng.graph.tree import Tensor, Tree
 from mfng.model import DType, Layer, Model
-from mfng.scores import symmetric
+from mfng.models.symmetric import symmetric
 from mfng.units import Bernoulli, Categorical, Spin
 
 
 class BoltzmannMachine(Model):
     """E = -v'Jv/2 - v'W1 h - h'J1 h/2 - biases, over centered states.
 
-    With no `hidden` units this is the Ising model, or with categorical `units` the Potts model.
-    `mask` is a symmetric 0/1 matrix over all units, visible first, with 1 where two are coupled.
+    With no hidden units this is the Ising model, or with categorical units the Potts model.
+
+    Args:
+        visible: The number of visible units.
+        hidden: The number of hidden units.
+        units: `Bernoulli` by default, `Categorical`, or `Spin`, which makes all units ±1.
+        mask: A symmetric 0/1 matrix over all units, visible first, with 1 where two are coupled.
+        dtype: "float32" or "float64".
+        weight_scale: The deviation that `W1` starts with. `J` and `J1` start at 0.
+        hidden_bias: What `bias1` starts at.
+
+    Example:
+        >>> import mfng
+        >>> sorted(mfng.BoltzmannMachine(10).params)
+        ['J', 'bias0']
     """
 
     def __init__(
@@ -67,21 +80,27 @@ class BoltzmannMachine(Model):
                 f"visible and then the hidden units. It has shape {mask.shape}.",
             )
         owner = np.repeat(
-            np.arange(count), [x.units._columns for x in self.layers for _ in range(x.size)]
+            np.arange(count), [x.units.columns_per_unit for x in self.layers for _ in range(x.size)]
         )
         wide, edge = (mask * (1 - np.eye(count)))[np.ix_(owner, owner)], visible.width
         return {"J": wide[:edge, :edge], "W1": wide[:edge, edge:], "J1": wide[edge:, edge:]}
 
-    def _couplings(self, name: str) -> Tensor:
-        weights = self.params[name] if name == "W1" else symmetric(self.params[name])
-        return weights * constant(self._masks[name], self.dtype) if self._masks else weights
-
     def energy(self, state: Tree) -> Tensor:
         centered = self.centered(state)
         v = centered["v"]
-        energy = -((v @ self._couplings("J") / 2 + self.params["bias0"]) * v).sum(axis=1)
+        energy = -((v @ coupling_matrix(self, "J") / 2 + self.params["bias0"]) * v).sum(axis=1)
         if "h" in centered:
             h = centered["h"]
-            field = v @ self._couplings("W1") + h @ self._couplings("J1") / 2 + self.params["bias1"]
+            field = (
+                v @ coupling_matrix(self, "W1")
+                + h @ coupling_matrix(self, "J1") / 2
+                + self.params["bias1"]
+            )
             energy -= (field * h).sum(axis=1)
         return energy
+
+
+def coupling_matrix(model: BoltzmannMachine, name: str) -> Tensor:
+    """J, W1 or J1 as the energy uses it."""
+    weights = model.params[name] if name == "W1" else symmetric(model.params[name])
+    return weights * constant(model._masks[name], model.dtype) if model._masks else weights

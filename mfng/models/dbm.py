@@ -9,7 +9,7 @@ from scipy.special import expit
 from mfng.component import Count, Fraction, NonNegative, Real
 from mfng.errors import SettingError
 from mfng.graph.tree import Tensor, Tree
-from mfng.model import Arrays, DType, Layer, Model
+from mfng.model import Arrays, DType, Layer, Model, visible_layers
 from mfng.units import Bernoulli, Gaussian, Units
 
 
@@ -24,12 +24,21 @@ def _by_depth(name: str, setting: float | Sequence[float], depth: int) -> list[f
 class DBM(Model):
     """A chain of layers, visible first. With two layers it is an RBM.
 
-    Weights start as normal noise of deviation `weight_scale`, and hidden biases at `hidden_bias`;
-    either may be a list by depth. Visible biases start from the data, unless `visible_bias` is set.
-    Offsets start at the units' means, unless `hidden_offset` gives another value.
+    Args:
+        layer_sizes: The number of units in each layer, visible first.
+        dtype: "float32" or "float64".
+        weight_scale: The deviation that the weights start with: one number, or a list by depth.
+        hidden_bias: What the hidden biases start at: one number, or a list by depth.
+        hidden_offset: What the hidden offsets start at, if not at the units' means.
+        visible: The kind of the visible units, or several layers that share them out. Each such
+            layer's name is then added to its parameters' names, as in W1_age.
+        visible_bias: What the visible biases start at, if not at values that match the data.
 
-    `visible` is the kind of the visible units, or several layers that share them out. Each such
-    layer's name is then added to its parameters' names, as in W1_age.
+    Example:
+        >>> import mfng
+        >>> model = mfng.DBM([784, 400, 100])
+        >>> model.params["W2"].get_value().shape
+        (400, 100)
     """
 
     def __init__(
@@ -79,6 +88,7 @@ class DBM(Model):
                 )
                 if isinstance(layer.units, Gaussian):
                     self.add_parameter(self._name("log_variance", layer), layer.width)
+        self._start_offsets: dict[str, float] = {}
         if visible_bias is not None:
             if not all(isinstance(layer.units, Bernoulli) for layer in bottom):
                 raise SettingError(
@@ -91,14 +101,6 @@ class DBM(Model):
     def _name(self, parameter: str, layer: Layer) -> str:
         return parameter + self._suffixes.get(layer.name, "")
 
-    def _adapt_to(self, variances: Arrays) -> None:
-        for layer in self._visible:
-            if isinstance(layer.units, Gaussian):
-                variance = np.where(variances[layer.name] > 0, variances[layer.name], 1)
-                self.params[self._name("log_variance", layer)].set_value(
-                    np.log(variance).astype(self.dtype)
-                )
-
     def energy(self, state: Tree) -> Tensor:
         centered, terms = self.centered(state), []
         for depth, tier in enumerate(self._tiers):
@@ -110,3 +112,17 @@ class DBM(Model):
                     field -= own * pt.exp(-self.params[self._name("log_variance", layer)]) / 2
                 terms.append((field * own).sum(axis=1))
         return -pt.add(*terms)
+
+
+def chosen_offsets(model: Model) -> dict[str, float]:
+    """For the layers whose offsets are not to start at their means."""
+    return model._start_offsets if isinstance(model, DBM) else {}
+
+
+def match_variances(model: Model, variances: Arrays) -> None:
+    """Start a DBM's Gaussian layers from the variance of their data."""
+    for layer in visible_layers(model):
+        if isinstance(model, DBM) and isinstance(layer.units, Gaussian):
+            variance = np.where(variances[layer.name] > 0, variances[layer.name], 1)
+            parameter = model.params[model._name("log_variance", layer)]
+            parameter.set_value(np.log(variance).astype(model.dtype))

@@ -12,8 +12,20 @@ from mfng.model import DType, Layer, Model
 class FactoredThirdOrder(Model):
     """E = -sum over factors of (x Wx)(y Wy)(h Wh + gain) - biases, over centered states.
 
-    `layer_sizes` are those of x, y and h. With two `visible_layers`, x and y are the first and
-    the last columns of the data; with one, y is hidden too.
+    Its offsets stay fixed in training, because no bias can absorb a move.
+
+    Args:
+        layer_sizes: The sizes of x, y and h.
+        factors: The number of factors.
+        visible_layers: With 2, x and y are the first and the last columns of the data. With 1,
+            y is hidden too.
+        dtype: "float32" or "float64".
+        weight_scale: The deviation that the weights start with.
+
+    Example:
+        >>> import mfng
+        >>> mfng.FactoredThirdOrder([8, 8, 4], factors=16).params["Wh"].get_value().shape
+        (4, 16)
     """
 
     def __init__(

@@ -16,7 +16,7 @@ _AXES = {"epoch": "epoch", "train_seconds": "training seconds"}
 
 
 def _read(run: Lines | str | Path) -> Lines:
-    """The last phase's lines: earlier phases trained other models."""
+    """The last stage's lines: earlier stages trained other models."""
     lines = RunFolder(Path(run)).read_metrics() if isinstance(run, str | Path) else run
     return [line for line in lines if line.get("phase") == lines[-1].get("phase")]
 
@@ -48,7 +48,17 @@ def _finish(figure: Figure, curves: dict[str, Any], nothing: str) -> Figure:
 
 
 def learning_curves(runs: Runs) -> Figure:
-    """Log-likelihood by epoch and by second. ``runs`` maps names to run folders or their lines."""
+    """Log-likelihood by epoch and by second, as the callback `mfng.Likelihood` logs it.
+
+    Args:
+        runs: Run folders, or the lines that `Trainer.train` returns, by name.
+
+    Example:
+        >>> import mfng.plots, numpy as np
+        >>> data, callbacks = mfng.datasets.Array(np.eye(4)), [mfng.Likelihood()]
+        >>> lines = mfng.Trainer(data, mfng.DBM([4, 2]), updates=3, callbacks=callbacks).train()
+        >>> mfng.plots.learning_curves({"first": lines}).savefig("curves.png")
+    """
     figure, axes = panels(2, height=4)
     curves = {}
     for index, (name, run) in enumerate(runs.items()):
@@ -74,7 +84,17 @@ def learning_curves(runs: Runs) -> Figure:
 
 
 def solver_curves(runs: Runs) -> Figure:
-    """Iterations and residuals of the iterative solvers."""
+    """Iterations and residuals of the iterative solvers.
+
+    Args:
+        runs: Run folders, or the lines that `Trainer.train` returns, by name.
+
+    Example:
+        >>> import mfng.plots, numpy as np
+        >>> data, paper = mfng.datasets.Array(np.eye(4)), mfng.NaturalGradient(solver=mfng.MinRes())
+        >>> lines = mfng.Trainer(data, mfng.DBM([4, 2]), updates=3, direction=paper).train()
+        >>> figure = mfng.plots.solver_curves({"MinRes": lines})
+    """
     figure, axes = panels(2)
     curves = {}
     for index, (name, run) in enumerate(runs.items()):

@@ -6,19 +6,30 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from mfng.datasets.rows import Rows
+from mfng.coding.rows import Rows
 from mfng.datasets.sources import as_dataset
 from mfng.evaluation.kernel_pca import LayerAnalysis
-from mfng.model import Model
+from mfng.model import Model, copy_model
 from mfng.plots.style import literal, panels
 from mfng.sampling.bounds import MeanFieldBound
+from mfng.tables.table import table_of
 
 
 def activity(model: Model, data: Any, rows: int = 1000) -> Figure:
-    """Each unit's mean activation and its deviation over the rows. Dead units lie on the floor."""
-    table = as_dataset(data)._table
+    """Each unit's mean activation and its deviation over the rows. Dead units lie on the floor.
+
+    Args:
+        model: It is left as it is.
+        data: A path, an array, a sparse matrix, a DataFrame or a dataset.
+        rows: How many of its rows to use.
+
+    Example:
+        >>> import mfng.plots, numpy as np
+        >>> figure = mfng.plots.activity(mfng.DBM([4, 2]), np.eye(4))
+    """
+    table = table_of(as_dataset(data))
     subset = Rows(table.subset(table.spread(rows)), model)
-    infer = MeanFieldBound(model._copy("float32"), True, subset.missing)
+    infer = MeanFieldBound(copy_model(model, "float32"), True, subset.missing)
     means, _ = infer(subset.states(slice(None)))
     layers = [layer for layer in model.layers if not layer.visible] or model.layers
     figure, axes = panels(len(layers))
@@ -42,7 +53,16 @@ def draw_projection(panel: Any, analysis: LayerAnalysis) -> list[Any]:
 
 
 def kernel_pca(analyses: Mapping[str, LayerAnalysis]) -> Figure:
-    """The rows in each layer's two leading kernel components. Takes `analyze_layers`' result."""
+    """The rows in each layer's two leading kernel components, coloured by label.
+
+    Args:
+        analyses: What `mfng.analyze_layers` returns.
+
+    Example:
+        >>> import mfng.plots, numpy as np
+        >>> analyses = mfng.analyze_layers(mfng.DBM([4, 2]), np.eye(4), labels=[0, 0, 1, 1])
+        >>> figure = mfng.plots.kernel_pca(analyses)
+    """
     figure, axes = panels(len(analyses), width=3.8, height=3.8)
     for panel, (name, analysis) in zip(axes, analyses.items(), strict=True):
         dots = draw_projection(panel, analysis)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from mfng.datasets.columns import model_columns
-from mfng.derived import derive
+from mfng.coding.columns import model_columns
+from mfng.energy.graph import energy_graph
 from mfng.graph.backend import use_backend
 from mfng.graph.function import Function
-from mfng.model import Arrays, Model
+from mfng.model import Arrays, Model, copy_model, visible_layers
 from mfng.plots.style import literal, panels
 from mfng.sampling.annealing import Annealer
 from mfng.sampling.base_model import fit_base
@@ -48,15 +48,15 @@ def draw_rows(
 
 def back_projections(model: Model) -> Arrays:
     """For each hidden unit, its linear effect on the visible fields, through the layers between."""
-    derived = derive(model)
+    graph = energy_graph(model)
     with use_backend("python"):
-        slopes = Function(list(derived.state.values()), derived.slopes)
+        slopes = Function(list(graph.state.values()), graph.slopes)
     rest = {name: np.asarray(x.get_value())[None] for name, x in model.offsets.items()}
-    widths = [layer.width for layer in model._visible]
+    widths = [layer.width for layer in visible_layers(model)]
     blocks = np.split(np.eye(sum(widths), dtype=model.dtype), np.cumsum(widths)[:-1])
-    reached = dict(zip((layer.name for layer in model._visible), blocks, strict=True))
+    reached = dict(zip((layer.name for layer in visible_layers(model)), blocks, strict=True))
     hidden: Arrays = {}
-    while ring := [n for n in rest if n not in reached and derived.neighbours[n] & set(reached)]:
+    while ring := [n for n in rest if n not in reached and graph.neighbours[n] & set(reached)]:
         for name in ring:
             width = rest[name].shape[1]
             state = {other: np.repeat(x, width, axis=0) for other, x in rest.items()}
@@ -68,8 +68,15 @@ def back_projections(model: Model) -> Arrays:
 
 
 def filters(model: Model, count: int = 64) -> Figure:
-    """The first ``count`` filters of each hidden layer, back-projected and each scaled to its
-    peak.
+    """Each hidden layer's filters, back-projected to the visible units and scaled to their peaks.
+
+    Args:
+        model: It is left as it is.
+        count: How many of each layer.
+
+    Example:
+        >>> import mfng.plots
+        >>> figure = mfng.plots.filters(mfng.DBM([36, 9, 4]))
     """
     layers = back_projections(model)
     figure, axes = panels(max(len(layers), 1), height=4.8)
@@ -89,15 +96,38 @@ def rows_figure(model: Model, rows: np.ndarray, title: str, across: int | None =
 
 
 def samples(model: Model, count: int = 64, steps: int = DEFAULT_STEPS, seed: int = 0) -> Figure:
-    """One sample from each of ``count`` independent chains."""
+    """One sample from each of several independent chains.
+
+    Args:
+        model: It is left as it is.
+        count: How many.
+        steps: Sweeps for each.
+        seed: Decides all draws.
+
+    Example:
+        >>> import mfng.plots
+        >>> mfng.plots.samples(mfng.DBM([36, 9]), steps=10).savefig("samples.png")
+    """
     return rows_figure(model, decode(model, draw_states(model, count, steps, seed)), "Samples")
 
 
 def chains(
     model: Model, count: int = 8, frames: int = 10, every: int = 100, seed: int = 0
 ) -> Figure:
-    """Gibbs chains, one a row, shown every ``every`` sweeps. Rows that never change mix badly."""
-    annealer, base = Annealer(model._copy("float32")), fit_base(model, {})
+    """Gibbs chains over time, one a row. Rows that never change mix badly.
+
+    Args:
+        model: It is left as it is.
+        count: How many chains.
+        frames: How often each is shown.
+        every: Sweeps between frames.
+        seed: Decides all draws.
+
+    Example:
+        >>> import mfng.plots
+        >>> figure = mfng.plots.chains(mfng.DBM([36, 9]), frames=3, every=5)
+    """
+    annealer, base = Annealer(copy_model(model, "float32")), fit_base(model, {})
     state, history = draw_states(model, count, seed=seed), []
     for frame in range(frames):
         history.append(decode(model, state))

@@ -5,15 +5,16 @@ from collections.abc import Callable
 import numpy as np
 import pytensor.tensor as pt
 
-from mfng.derived import derive
+from mfng.energy.graph import energy_graph
 from mfng.graph import random
 from mfng.graph.function import Function
 from mfng.graph.loops import Carry, loop
 from mfng.graph.tree import Tensor, Tree
-from mfng.model import Arrays, Model
+from mfng.model import Arrays, Model, visible_layers
 from mfng.sampling.base_model import Base, BaseArrays
 from mfng.sampling.chains import clamp
 from mfng.sampling.distribution import Distribution
+from mfng.units import noise_for
 
 _UNITS_A_CALL = 50_000_000  # short enough for Ctrl-C and the progress bar
 _MAX_STEPS_A_CALL = 2**16
@@ -32,17 +33,17 @@ class Annealer:
     """
 
     def __init__(self, model: Model, conditional: bool = False, missing: bool = False) -> None:
-        self.model, self.derived = model, derive(model)
-        derived, dtype = self.derived, model.dtype
-        visible = model._visible if conditional else []
+        self.model, self.graph = model, energy_graph(model)
+        graph, dtype = self.graph, model.dtype
+        visible = visible_layers(model) if conditional else []
         self._data = {layer.name: pt.matrix(layer.name, dtype=dtype) for layer in visible}
         self._known = self._data if missing else {}
-        self.free = clamp(derived, self._data, missing)[2] if conditional else list(derived.layers)
-        self._summed = derived.summable(self.free)
-        self._kept = derived.sweep_order(name for name in self.free if name not in self._summed)
+        self.free = clamp(graph, self._data, missing)[2] if conditional else list(graph.layers)
+        self._summed = graph.summable(self.free)
+        self._kept = graph.sweep_order(name for name in self.free if name not in self._summed)
         shape = (None, None) if conditional else (1, None)
         self._base: Base = {
-            name: tuple(pt.tensor(dtype=dtype, shape=shape) for _ in derived.natural[name])
+            name: tuple(pt.tensor(dtype=dtype, shape=shape) for _ in graph.natural[name])
             for name in self.free
         }
         given = [*self._data.values(), *(x for natural in self._base.values() for x in natural)]
@@ -55,33 +56,33 @@ class Annealer:
         self._begin = Function([*given, *start.values(), key], self._draw(start, key))
 
     def _at(self, beta: Tensor) -> Distribution:
-        return Distribution(self.derived, beta, self._base, self._known)
+        return Distribution(self.graph, beta, self._base, self._known)
 
     def _draw(self, like: Tree, key: Tensor) -> Carry:
         """States from the base model, and the log of its sum over the free units."""
         base, draws, total = self._at(None), {}, pt.zeros_like(like[self.free[0]][:, 0], "float64")
         for index, name in enumerate(self.free):
-            units, natural = self.derived.layers[name].units, self._base[name]
-            noise = units._noise(random.split(key, index), like[name])
-            draws[name] = base.keep_known(name, units._draw(natural, noise))
+            units, natural = self.graph.layers[name].units, self._base[name]
+            noise = noise_for(units, random.split(key, index), like[name])
+            draws[name] = base.keep_known(name, units.draw_state(natural, noise))
             total += base.log_partition(name, natural).sum(axis=1, dtype="float64")
         return draws | {_WEIGHT: total}
 
     def _run(self, start: Tree, betas: Tensor, steps: Tensor, key: Tensor) -> Carry:
-        derived = self.derived
+        graph = self.graph
         blank = self._data | {name: pt.zeros_like(x) for name, x in start.items()}
 
         def kept_gain(state: Tree) -> Tensor:
             """Model minus base, for the kept layers, with the summed ones at zero."""
-            if not derived.independent(self._kept):
+            if not graph.independent(self._kept):
                 kept = blank | {name: state[name] for name in self._kept}
-                return derived.log_weight(kept) - self._at(None).base_log_weight(state, self._kept)
+                return graph.log_weight(kept) - self._at(None).base_log_weight(state, self._kept)
             # Then it is linear in fields that never change, and needs no matrix product.
-            gain = derived.log_weight(blank)
+            gain = graph.log_weight(blank)
             for name in self._kept:
                 pairs = zip(self._at(None).natural(name, blank), self._base[name], strict=True)
                 gap = tuple(own - base for own, base in pairs)
-                gain += derived.layers[name].units._log_weight(gap, state[name]).sum(axis=1)
+                gain += graph.layers[name].units.log_weight(gap, state[name]).sum(axis=1)
             return gain
 
         def step(index: Tensor, carry: Carry) -> Carry:
@@ -106,7 +107,7 @@ class Annealer:
         self, rows: int, base: BaseArrays, seed: tuple[int, ...], data: Arrays | None = None
     ) -> tuple[Arrays, np.ndarray]:
         """Draws from the base model, and its log partition function for each row."""
-        like = [np.empty((rows, self.derived.layers[x].width), self.model.dtype) for x in self.free]
+        like = [np.empty((rows, self.graph.layers[x].width), self.model.dtype) for x in self.free]
         *states, log_z = self._begin.evaluate(
             *self._given(data, base), *like, random.seed_key(*seed)
         )

@@ -3,10 +3,10 @@
 import numpy as np
 import pytensor.tensor as pt
 
-from mfng.derived import derive
+from mfng.energy.graph import energy_graph
 from mfng.graph.function import Function, constant
 from mfng.graph.tree import Tensor, Tree
-from mfng.model import Arrays, Model
+from mfng.model import Arrays, Model, visible_layers
 from mfng.sampling.chains import clamp, mean_field
 from mfng.sampling.distribution import Distribution
 
@@ -15,9 +15,9 @@ _TOLERANCE = 1e-4
 
 
 def _bound(target: Distribution, means: Tree, free: list[str]) -> Tensor:
-    total = target.derived.log_weight(means)
+    total = target.graph.log_weight(means)
     for name in free:
-        entropy = target.derived.layers[name].units._entropy(
+        entropy = target.graph.layers[name].units.mean_field_entropy(
             target.natural(name, means), means[name]
         )
         if name in target.known:
@@ -32,11 +32,11 @@ class MeanFieldBound:
     """
 
     def __init__(self, model: Model, conditional: bool = True, missing: bool = False) -> None:
-        layers = model._visible if conditional else model.layers
+        layers = visible_layers(model) if conditional else model.layers
         inputs = {layer.name: pt.matrix(layer.name, dtype=model.dtype) for layer in layers}
-        target, start, free = Distribution(derive(model)), inputs, list(inputs)
+        target, start, free = Distribution(energy_graph(model)), inputs, list(inputs)
         if conditional:
-            target, start, free = clamp(derive(model), inputs, missing)
+            target, start, free = clamp(energy_graph(model), inputs, missing)
         steps, tolerance = constant(_MAX_SWEEPS, "int64"), constant(_TOLERANCE, model.dtype)
         means = mean_field(target, start, free, steps, tolerance)
         self._inputs, self._names = list(inputs), [layer.name for layer in model.layers]

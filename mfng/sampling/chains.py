@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pytensor.tensor as pt
 
-from mfng.derived import Derived
+from mfng.energy.graph import EnergyGraph
 from mfng.graph import random
 from mfng.graph.loops import loop
 from mfng.graph.tree import Tensor, Tree
@@ -17,7 +17,7 @@ def gibbs(
     """Resample the free layers ``steps`` times, each from the newest state of its neighbours."""
     if not free:
         return state
-    order = target.derived.sweep_order(free)
+    order = target.graph.sweep_order(free)
 
     def sweep(step: Tensor, carry: Tree) -> Tree:
         return target.sweep(state | carry, order, random.split(key, step))
@@ -31,7 +31,7 @@ def marginalized_gibbs(
     """Resample all layers, the independent ``summed`` ones last. Returns the state, and the same
     with their conditional means, which give the same expected scores with less noise.
     """
-    kept = target.derived.sweep_order(name for name in state if name not in summed)
+    kept = target.graph.sweep_order(name for name in state if name not in summed)
 
     def sweep(step: Tensor, carry: dict) -> dict:
         keys = [random.split(key, 2 * step + half) for half in (0, 1)]
@@ -52,8 +52,8 @@ def mean_field(
     tolerance: Tensor | None = None,
 ) -> Tree:
     """Coordinate ascent on the variational bound, until no mean moves by ``tolerance``."""
-    order = target.derived.sweep_order(free)
-    if target.derived.independent(free):
+    order = target.graph.sweep_order(free)
+    if target.graph.independent(free):
         return target.sweep(state, order, None)
     start = {name: state[name] for name in order}
     if tolerance is None:
@@ -67,18 +67,18 @@ def mean_field(
         changes = [abs(new[name] - carry[name]).max() for name in order]
         return new | {moved: pt.max(changes)}
 
-    first = start | {moved: pt.zeros((), target.derived.dtype)}
+    first = start | {moved: pt.zeros((), target.graph.dtype)}
     last = loop(sweep, first, steps, "mean_field", stop=lambda carry: carry[moved] <= tolerance)
     return state | {name: last[name] for name in order}
 
 
-def clamp(derived: Derived, data: Tree, missing: bool) -> tuple[Distribution, Tree, list[str]]:
+def clamp(graph: EnergyGraph, data: Tree, missing: bool) -> tuple[Distribution, Tree, list[str]]:
     """The distribution given the data, a state to start from, and the layers left free.
 
     Free units start at their offsets, where a centered layer sends no signal.
     """
-    target = Distribution(derived, known=data if missing else {})
+    target = Distribution(graph, known=data if missing else {})
     rows = next(iter(data.values())).shape[0]
-    free = [name for name in derived.layers if missing or name not in data]
-    resting = {name: pt.alloc(x, rows, x.shape[0]) for name, x in derived.offsets.items()}
+    free = [name for name in graph.layers if missing or name not in data]
+    resting = {name: pt.alloc(x, rows, x.shape[0]) for name, x in graph.offsets.items()}
     return target, data | {name: target.keep_known(name, resting[name]) for name in free}, free

@@ -3,12 +3,12 @@
 import numpy as np
 import pytensor.tensor as pt
 
-from mfng.derived import derive
+from mfng.energy.graph import energy_graph
 from mfng.graph import random
 from mfng.graph.function import Function, constant
 from mfng.graph.loops import Carry, loop
 from mfng.graph.tree import Tensor
-from mfng.model import Arrays, Model
+from mfng.model import Arrays, Model, copy_model, visible_layers
 from mfng.sampling.chains import clamp
 from mfng.sampling.draw import CHUNK_ROWS, decode
 
@@ -20,18 +20,18 @@ class Completer:
     """Averages each missing unit's conditional mean over Gibbs chains with the known cells held."""
 
     def __init__(self, model: Model, sweeps: int = DEFAULT_SWEEPS) -> None:
-        self.model = model = model._copy("float32")
-        derived, kept = derive(model), max(sweeps // _RESTARTS, 1)
-        data = {layer.name: pt.fmatrix(layer.name) for layer in model._visible}
+        self.model = model = copy_model(model, "float32")
+        graph, kept = energy_graph(model), max(sweeps // _RESTARTS, 1)
+        data = {layer.name: pt.fmatrix(layer.name) for layer in visible_layers(model)}
         key, burn_in = pt.scalar("key", dtype="uint64"), constant(kept // 4, "int64")
-        target, start, free = clamp(derived, data, missing=True)
+        target, start, free = clamp(graph, data, missing=True)
 
         def sweep(step: Tensor, carry: Carry) -> Carry:
             state = {name: carry[name] for name in free}
-            state = target.sweep(state, derived.sweep_order(free), random.split(key, step))
+            state = target.sweep(state, graph.sweep_order(free), random.split(key, step))
             sums = {}
             for name in data:
-                mean = derived.layers[name].units._mean(target.natural(name, state))
+                mean = graph.layers[name].units.mean_state(target.natural(name, state))
                 sums["sum", name] = carry["sum", name] + pt.where(step >= burn_in, mean, 0)
             return state | sums
 

@@ -6,11 +6,11 @@ from dataclasses import field as default
 
 import pytensor.tensor as pt
 
-from mfng.derived import Derived
+from mfng.energy.graph import EnergyGraph
 from mfng.graph import random
 from mfng.graph.tree import Tensor, Tree
 from mfng.sampling.lateral import UnitField, sweep_units
-from mfng.units import NaturalParameters
+from mfng.units import NaturalParameters, noise_for
 
 
 @dataclass
@@ -21,7 +21,7 @@ class Distribution:
     `known` holds the observed cells of partly observed layers, with NaN in the others.
     """
 
-    derived: Derived
+    graph: EnergyGraph
     beta: Tensor = None
     base: dict[str, NaturalParameters] = default(default_factory=dict)
     known: Tree = default(default_factory=dict)
@@ -33,7 +33,7 @@ class Distribution:
         return tuple(base + self.beta * (own - base) for base, own in pairs)
 
     def natural(self, name: str, state: Tree) -> NaturalParameters:
-        return self.temper(name, self.derived.at(list(self.derived.natural[name]), state))
+        return self.temper(name, self.graph.at(list(self.graph.natural[name]), state))
 
     def keep_known(self, name: str, values: Tensor) -> Tensor:
         if name not in self.known:
@@ -42,26 +42,28 @@ class Distribution:
 
     def log_partition(self, name: str, natural: NaturalParameters) -> Tensor:
         """The log of the sum over a layer's free units, by column, to be added up."""
-        units = self.derived.layers[name].units
-        summed = units._log_partition(natural)
+        units = self.graph.layers[name].units
+        summed = units.log_partition(natural)
         if name not in self.known:
             return summed
         return pt.where(
-            pt.isnan(self.known[name]), summed, units._log_weight(natural, self.known[name])
+            pt.isnan(self.known[name]), summed, units.log_weight(natural, self.known[name])
         )
 
     def base_log_weight(self, state: Tree, names: Sequence[str]) -> Tensor:
         """Minus E0, over these layers."""
-        layers = self.derived.layers
-        return sum(layers[n].units._log_weight(self.base[n], state[n]).sum(axis=1) for n in names)
+        layers = self.graph.layers
+        return sum(layers[n].units.log_weight(self.base[n], state[n]).sum(axis=1) for n in names)
 
     def sweep(self, state: Tree, free: Sequence[str], key: Tensor | None) -> Tree:
         """Update the free layers in turn: with a draw, or with their means if there is no key."""
         state = dict(state)
         for index, name in enumerate(free):
-            layer = self.derived.layers[name]
+            layer = self.graph.layers[name]
             noise = (
-                None if key is None else layer.units._noise(random.split(key, index), state[name])
+                None
+                if key is None
+                else noise_for(layer.units, random.split(key, index), state[name])
             )
             if layer.lateral:
                 field = self._unit_field(name, state)
@@ -71,19 +73,19 @@ class Distribution:
             else:
                 natural = self.natural(name, state)
                 new = (
-                    layer.units._mean(natural)
+                    layer.units.mean_state(natural)
                     if noise is None
-                    else layer.units._draw(natural, noise)
+                    else layer.units.draw_state(natural, noise)
                 )
-                state[name] = self.keep_known(name, new)
+                state[name] = self.keep_known(name, new).astype(self.graph.dtype)
         return state
 
     def _unit_field(self, name: str, state: Tree) -> UnitField:
-        couplings = self.derived.couplings.get(name)
+        couplings = self.graph.couplings.get(name)
         if couplings is None:  # they change with the state, so each unit needs the whole graph
             return lambda states, pick, unit: pick(self.natural(name, state | {name: states})[0])
         [outside] = self.natural(name, state | {name: pt.zeros_like(state[name])})
-        width = self.derived.layers[name].units._columns
+        width = self.graph.layers[name].units.columns_per_unit
 
         def field(states: Tensor, pick: Callable[[Tensor], Tensor], unit: Tensor) -> Tensor:
             # Couplings are symmetric, and rows are faster to read than columns.

@@ -3,16 +3,22 @@
 import numpy as np
 from scipy.special import logsumexp
 
-from mfng.checks import check_model
-from mfng.model import Arrays, Model
+from mfng.energy.checks import check_model
+from mfng.model import Arrays, Model, copy_model, visible_layers
 from mfng.sampling.annealing import Annealer, schedule
 from mfng.sampling.base_model import BaseArrays, fit_base
 
 DEFAULT_STEPS = 2000
 CHUNK_ROWS = 2000
+_THINNED_CHAINS = 256
 _DECISIVE_NATS = 10
 _PILOT_CHAINS = 16
 _SHARES_ON = (0.1, 0.9)  # of binary units, in the starts that are tried beside the offsets
+
+
+def _for_chains(base: BaseArrays, given: Arrays | None) -> BaseArrays:
+    rows = len(next(iter(given.values()))) if given else 1
+    return {name: tuple(np.tile(x, (rows, 1)) for x in xs) for name, xs in base.items()}
 
 
 def _cool(
@@ -24,11 +30,8 @@ def _cool(
     given: Arrays | None,
 ) -> tuple[Arrays, np.ndarray]:
     """The chains' last states, and each one's estimate of log Z."""
-    if given:
-        given = {name: np.repeat(x, rows, axis=0) for name, x in given.items()}
-        base = {name: tuple(np.tile(x, (rows, 1)) for x in xs) for name, xs in base.items()}
-    state, log_z = annealer.begin(rows, base, seed, given)
-    state, weights = annealer.run(state, betas, base, seed, given)
+    state, log_z = annealer.begin(rows, _for_chains(base, given), seed, given)
+    state, weights = annealer.run(state, betas, _for_chains(base, given), seed, given)
     return state, log_z + weights
 
 
@@ -40,10 +43,13 @@ def _choose_base(
     Offsets keep the modes in better proportion, but can lead all chains into an unlikely one.
     """
     model = annealer.model
+    given = given and {n: np.resize(x, (_PILOT_CHAINS, x.shape[1])) for n, x in given.items()}
     candidates = [fit_base(model, {})]
-    binary = [layer for layer in model.layers if layer.units._kind == "binary"]
+    binary = [layer for layer in model.layers if layer.units.value_kind == "binary"]
     for share in _SHARES_ON:
-        means = {x.name: np.full(x.size, np.interp(share, (0, 1), x.units._range)) for x in binary}
+        means = {
+            x.name: np.full(x.size, np.interp(share, (0, 1), x.units.state_range)) for x in binary
+        }
         candidates.append(fit_base(model, {name: (x, 0 * x) for name, x in means.items()}))
 
     def log_z_found(base: BaseArrays) -> float:
@@ -60,23 +66,38 @@ def draw_states(
     steps: int = DEFAULT_STEPS,
     seed: int = 0,
     given: Arrays | None = None,
+    thin: int | None = None,
 ) -> Arrays:
-    """States of all layers, one independent chain a row. ``given`` is one row of the visible
-    layers, with NaN in the cells that are free.
+    """``count`` states of all layers, or so many for each row of ``given``: the visible layers,
+    with NaN in the cells that are free. Without ``thin``, each has a chain of its own.
 
     Chains are cooled from independent units over half of the steps, which spreads them over the
     modes far better than starting them cold.
     """
     check_model(model)
-    annealer = Annealer(model._copy("float32"), conditional=bool(given), missing=bool(given))
+    annealer = Annealer(copy_model(model, "float32"), conditional=bool(given), missing=bool(given))
     betas = np.concatenate([schedule(max(steps // 2, 1)), np.ones(steps // 2)])
     base, parts = _choose_base(annealer, schedule(steps // 8 + 1), seed, given), []
-    for first in range(0, count, CHUNK_ROWS):
-        rows = min(CHUNK_ROWS, count - first)
-        parts.append(_cool(annealer, rows, betas, base, (seed, first), given)[0])
-    return {layer.name: np.concatenate([x[layer.name] for x in parts]) for layer in model.layers}
+    rows = len(next(iter(given.values()))) if given else 1
+    chains = min(count, -(-_THINNED_CHAINS // rows)) if thin else count
+    for first in range(0, rows * chains, CHUNK_ROWS):
+        owners = np.arange(first, min(first + CHUNK_ROWS, rows * chains)) // chains
+        held = given and {name: x[owners] for name, x in given.items()}
+        rounds = [_cool(annealer, len(owners), betas, base, (seed, first), held)[0]]
+        while thin and len(rounds) * chains < count:
+            stay, key = np.ones(thin + 1), (seed, first, len(rounds))
+            rounds.append(annealer.run(rounds[-1], stay, _for_chains(base, held), key, held)[0])
+        parts.append({name: np.stack([x[name] for x in rounds], axis=1) for name in rounds[0]})
+    return {
+        x.name: np.concatenate([part[x.name] for part in parts])
+        .reshape(rows, -1, x.width)[:, :count]
+        .reshape(-1, x.width)
+        for x in model.layers
+    }
 
 
 def decode(model: Model, states: Arrays) -> np.ndarray:
     """One column a visible unit: 0/1, a category's number, or a real value."""
-    return np.hstack([layer.units._decode(states[layer.name]) for layer in model._visible])
+    return np.hstack(
+        [layer.units.decode_states(states[layer.name]) for layer in visible_layers(model)]
+    )

@@ -22,7 +22,7 @@ def sweep_units(
 
     Without ``noise`` each unit is set to its mean.
     """
-    width = units._columns
+    width = units.columns_per_unit
 
     def by_unit(matrix: Tensor) -> Tensor:
         return matrix.reshape((matrix.shape[0], -1, width))
@@ -33,7 +33,7 @@ def sweep_units(
 
         states = carry["states"]
         natural = (field(states, pick, unit),)
-        new = units._mean(natural) if noise is None else units._draw(natural, pick(noise))
+        new = units.mean_state(natural) if noise is None else units.draw_state(natural, pick(noise))
         if known is not None:
             new = pt.where(pt.isnan(pick(known)), new, pick(known))
         if width == 1:

@@ -15,7 +15,7 @@ import numpy as np
 from mfng.errors import UserError
 from mfng.model import Arrays
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 lacks only the columns' frame_type
 HEADER = "mfng"
 
 

@@ -1,6 +1,5 @@
 """Objects written back as YAML, with every default spelled out."""
 
-import dataclasses
 import inspect
 import io
 import re
@@ -15,9 +14,10 @@ import pandas as pd
 import scipy.sparse
 import yaml
 
-from mfng.component import Component
-from mfng.model import Arrays, Model
+from mfng.component import Component, arguments_of
+from mfng.model import Arrays, Model, arrays_of, history
 from mfng.storage.archive import archive_bytes, with_prefix
+from mfng.tables.table import table_of
 
 # YAML 1.1 reads 1e-3 and 1.5e3 as text.
 EXPONENT = re.compile(r"[-+]?(?:[0-9][0-9_]*\.?[0-9_]*|\.[0-9][0-9_]*)[eE][-+]?[0-9]+\Z")
@@ -99,13 +99,11 @@ class Describer(yaml.SafeDumper):
 
     def component(self, component: Component) -> yaml.Node:
         self.modules.add(type(component).__module__)
-        if isinstance(component, Model) and component._is_loaded and self.loaded_by_path:
+        if isinstance(component, Model) and history(component).is_loaded and self.loaded_by_path:
             name = f"{self.stem}_model{len(self.models)}.npz"
             self.models[name] = component
             return self.represent_scalar("!pkl:", name, '"')
-        arguments = component._arguments
-        if dataclasses.is_dataclass(component):  # its fields may have been changed since
-            arguments = {name: getattr(component, name, x) for name, x in arguments.items()}
+        arguments = arguments_of(component)
         kind = public_name(type(component))
         if kind == "mfng.datasets.Array" and (saved := _as_file(arguments["data"])):
             suffix, content, options = saved
@@ -114,6 +112,8 @@ class Describer(yaml.SafeDumper):
             others = {key: value for key, value in arguments.items() if key != "data"}
             reading = dict.fromkeys(["header", "separator", "decimal", "key"]) | options
             kind, arguments = "mfng.datasets.File", {"path": name} | reading | others
+            if declared := table_of(component).categories:  # type: ignore[arg-type]
+                arguments["categories"] = {column + 1: x for column, x in declared.items()}
         return self.represent_mapping(f"!obj:{kind}", arguments)
 
     def array(self, array: np.ndarray) -> yaml.Node:
@@ -147,8 +147,6 @@ def describe_model(model: Model) -> tuple[dict[str, Any], Arrays]:
     """A header and arrays from which the model can be built again."""
     describer = Describer()
     describer.loaded_by_path = False
-    header = {"model": describer.describe(model), "columns": model._columns}
-    arrays = with_prefix(describer.arrays, "arguments/") | with_prefix(
-        model._get_arrays(), "model/"
-    )
+    header = {"model": describer.describe(model), "columns": history(model).coding}
+    arrays = with_prefix(describer.arrays, "arguments/") | with_prefix(arrays_of(model), "model/")
     return header, arrays

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from mfng.centering import uncentered
-from mfng.datasets.columns import Column, model_columns
+from mfng.coding.columns import Column, model_columns
+from mfng.energy.centering import uncentered
 from mfng.errors import UserError
 from mfng.graph.backend import use_backend
 from mfng.graph.function import Function
-from mfng.model import Arrays, DType, Model
-from mfng.models.boltzmann import BoltzmannMachine
+from mfng.model import Arrays, DType, Model, history, visible_layers
+from mfng.models.boltzmann import BoltzmannMachine, coupling_matrix
 from mfng.models.dbm import DBM
 from mfng.storage.archive import write_archive
 from mfng.storage.describe import describe_model
@@ -21,15 +21,15 @@ from mfng.units import Spin
 
 def _plain_weights(model: Model) -> Arrays | None:
     """For a binary DBM or a binary pairwise model. No other has a form that all tools share."""
-    is_dbm = type(model).energy is DBM.energy and len(model._visible) == 1
+    is_dbm = type(model).energy is DBM.energy and len(visible_layers(model)) == 1
     is_pairwise = type(model).energy is BoltzmannMachine.energy and len(model.layers) == 1
-    if not (is_dbm or is_pairwise) or model.layers[0].units._kind != "binary":
+    if not (is_dbm or is_pairwise) or model.layers[0].units.value_kind != "binary":
         return None
     twin = uncentered(model)
     arrays = {name: x.get_value() for name, x in twin.params.items()}
     if isinstance(twin, BoltzmannMachine):
         with use_backend("python"):
-            arrays |= Function([], {"J": twin._couplings("J")})()
+            arrays |= Function([], {"J": coupling_matrix(twin, "J")})()
     if isinstance(model.layers[0].units, Spin):  # s = 2x - 1
         if is_pairwise:
             return {"J": 4 * arrays["J"], "bias0": 2 * (arrays["bias0"] - arrays["J"].sum(axis=1))}
@@ -39,7 +39,20 @@ def _plain_weights(model: Model) -> Arrays | None:
 
 
 def export(model: Model, path: str | Path) -> None:
-    """Write a model as an .npz file that `load` and every command accept."""
+    """Write a model as an .npz file that `load` and every command accept.
+
+    A binary DBM or pairwise model becomes plain, uncentered arrays in 0/1 coding.
+
+    Args:
+        model: Any model.
+        path: The file, which is written whole or not at all.
+
+    Example:
+        >>> import mfng, numpy as np
+        >>> mfng.export(mfng.DBM([6, 4]), "weights.npz")
+        >>> sorted(np.load("weights.npz"))
+        ['W1', 'bias0', 'bias1']
+    """
     header: dict[str, Any] | None
     arrays = _plain_weights(model)
     if arrays is None:
@@ -50,7 +63,7 @@ def export(model: Model, path: str | Path) -> None:
             column == Column("binary", [0, 1], position=unit, file_width=len(arrays["bias0"]))
             for unit, column in enumerate(model_columns(model))
         )
-        header = None if is_plain else {"columns": model._columns}
+        header = None if is_plain else {"columns": history(model).coding}
     write_archive(Path(path), header, arrays)
 
 

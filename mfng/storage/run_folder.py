@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -16,16 +15,15 @@ import yaml
 from mfng.component import Component
 from mfng.errors import UserError
 from mfng.model import Arrays
+from mfng.progress import log
 from mfng.storage.archive import read_archive, write_archive, write_atomically, writing
 from mfng.storage.describe import Describer
-
-log = logging.getLogger("mfng")
 
 Checkpoint = tuple[dict[str, Any], Arrays]
 
 # Settings of a trainer that may differ when it resumes.
 _MAY_CHANGE = ("backend", "checkpoint_seconds")
-_LENGTH = ("epochs", "updates", "time_budget")  # unless its phase is over
+_LENGTH = ("epochs", "updates", "time_budget")  # unless its stage is over
 
 
 def _flatten(node: yaml.Node, name: str) -> Iterator[tuple[str, str]]:
@@ -40,8 +38,8 @@ def _flatten(node: yaml.Node, name: str) -> Iterator[tuple[str, str]]:
         yield from _flatten(child, f"{name}.{key}" if name else str(key))
 
 
-def _settings(text: str, phase: int) -> dict[str, str]:
-    """Those that must last when a run resumes in this phase, by dotted name."""
+def _settings(text: str, stage: int) -> dict[str, str]:
+    """Those that must last when a run resumes in this stage, by dotted name."""
     try:
         root = yaml.compose(text, yaml.SafeLoader)
     except yaml.YAMLError:
@@ -50,7 +48,7 @@ def _settings(text: str, phase: int) -> dict[str, str]:
     if isinstance(root, yaml.SequenceNode):
         stems = [f"{index}." for index in range(len(root.value))]
     free = {stem + name for stem in stems for name in _MAY_CHANGE}
-    free |= {stem + name for stem in stems[phase:] for name in _LENGTH}
+    free |= {stem + name for stem in stems[stage:] for name in _LENGTH}
     return {name: value for name, value in _flatten(root, "") if name not in free} if root else {}
 
 
@@ -147,9 +145,9 @@ class RunFolder:
                     f"{self.path / name} would be replaced by a different file. {remedy}"
                 )
 
-    def _check_same_settings(self, text: str, phase: int) -> None:
+    def _check_same_settings(self, text: str, stage: int) -> None:
         stored = self.config.read_text("utf-8") if self.config.exists() else text
-        old, new = _settings(stored, phase), _settings(text, phase)
+        old, new = _settings(stored, stage), _settings(text, stage)
         # A setting that only the new text has was added by a later release.
         changes = [
             f"{sign} {name}: {side.get(name, 'absent')}"

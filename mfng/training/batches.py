@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mfng.datasets.rows import Rows
+from mfng.coding.rows import Rows
 
 
 class Batches:

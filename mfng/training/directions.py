@@ -3,37 +3,46 @@
 import abc
 from dataclasses import dataclass
 
-import numpy as np
 import pytensor.tensor as pt
 
-from mfng.component import Component, Count, NonNegative, Positive
+from mfng.component import Component, NonNegative, Positive
 from mfng.errors import SettingError
-from mfng.graph.tree import Tensor, Tree, tree_map
-from mfng.kronecker import Factor, share_factors
-from mfng.metric import Metric
-from mfng.solvers.base import Solver
-from mfng.solvers.sample_space import SampleSpace
-from mfng.training.context import Context
-
-# The Kronecker factors forget quickly at first, and then slowly: at a pace of 0.02 they follow
-# the chains closely enough to bias the step, which cost 2 nats on MNIST.
-_FIRST_PACE, _QUICK_UPDATES, _PACE = 0.5, 10, 0.003
-_SEED_SIZE = 0.01
-_TRACKED_ROWS = 48  # from each phase: with so long a memory, more only cost time
+from mfng.graph.tree import Tree, tree_map
+from mfng.natural.metric import Metric
+from mfng.natural.solvers.base import Solver
+from mfng.natural.solvers.sample_space import SampleSpace
+from mfng.training.context import Context, zeros_like_params
 
 
 class Direction(Component):
+    """The base of the ways to turn the gradient into a step. Define `__call__`.
+
+    Example:
+        >>> import mfng, numpy as np, pytensor.tensor as pt
+        >>> class Normalized(mfng.Direction):
+        ...     def __call__(self, gradient, context):
+        ...         norm = pt.sqrt(sum((g**2).sum() for g in gradient.values()))
+        ...         return {name: g / norm for name, g in gradient.items()}
+        >>> data, model = mfng.datasets.Array(np.eye(4)), mfng.DBM([4, 2])
+        >>> lines = mfng.Trainer(data, model, direction=Normalized(), updates=2).train()
+    """
+
     @abc.abstractmethod
     def __call__(self, gradient: Tree, context: Context) -> Tree:
-        """From the gradient of the negative log-likelihood, keyed like ``model.params``."""
-
-    def _extra_bytes(self, chains: int) -> int:
-        return 0
+        """What the parameters move against, from the ``gradient`` of the negative log-likelihood.
+        Both are expressions, keyed like ``context.model.params``.
+        """
 
 
 @dataclass
 class SML(Direction):
-    """The plain gradient."""
+    """The plain gradient, as in stochastic maximum likelihood.
+
+    Example:
+        >>> import mfng, numpy as np
+        >>> data, model = mfng.datasets.Array(np.eye(4)), mfng.DBM([4, 2])
+        >>> trainer = mfng.Trainer(data, model, direction=mfng.SML(), learning_rate=0.5)
+    """
 
     def __call__(self, gradient: Tree, context: Context) -> Tree:
         return gradient
@@ -43,8 +52,16 @@ class SML(Direction):
 class NaturalGradient(Direction):
     """MFNG: solve (L + damping I) y = g, with L taken over the negative phase's samples.
 
-    `warm_start` starts an iterative solver from the previous update's solution.
-    `marginalize` sums alternate layers out of the metric.
+    Args:
+        damping: L has rank below the number of samples, so in all other directions this is SML
+            at the rate learning_rate / damping.
+        solver: `SampleSpace`, `MinRes`, `CG` or your own.
+        warm_start: Start an iterative solver from the previous update's solution.
+        marginalize: Sum alternate layers out of the metric.
+
+    Example:
+        >>> import mfng
+        >>> papers = mfng.NaturalGradient(damping=0.1, solver=mfng.MinRes(rtol=1e-5))
     """
 
     damping: NonNegative = 0.1
@@ -58,12 +75,9 @@ class NaturalGradient(Direction):
                 "warm_start", "The exact solve has no use for 'warm_start'. Remove it."
             )
 
-    def _extra_bytes(self, chains: int) -> int:
-        return 48 * chains**2 if isinstance(self.solver, SampleSpace) else 0
-
     def __call__(self, gradient: Tree, context: Context) -> Tree:
         metric = Metric(context.model, context.negative, self.marginalize)
-        start = context._zeros_like_params("warm_start") if self.warm_start else None
+        start = zeros_like_params(context, "warm_start") if self.warm_start else None
         damping = context.number(self.damping) if self.damping else 0.0
         solution = self.solver(metric, gradient, damping, start)
         if start is not None:
@@ -77,7 +91,16 @@ class NaturalGradient(Direction):
 
 @dataclass
 class DiagonalNaturalGradient(Direction):
-    """MFNG-diag: y = g / (diag L + damping)."""
+    """MFNG-diag: y = g / (diag L + damping).
+
+    Args:
+        damping: Added to each score's variance.
+        marginalize: Sum alternate layers out of the metric.
+
+    Example:
+        >>> import mfng
+        >>> direction = mfng.DiagonalNaturalGradient(damping=0.1)
+    """
 
     damping: Positive = 0.1
     marginalize: bool = False
@@ -86,64 +109,3 @@ class DiagonalNaturalGradient(Direction):
         diagonal = Metric(context.model, context.negative, self.marginalize).diagonal()
         damping = context.number(self.damping)
         return tree_map(lambda g, d: g / (d + damping), gradient, diagonal)
-
-
-@dataclass
-class KroneckerNaturalGradient(Direction):
-    """y = A^-1 G B^-1 for a weight's gradient G, where A and B are running second moments of the
-    two layers that it joins. Each keeps up to `rank` eigenvalues; the rest are `damping`.
-    """
-
-    damping: Positive = 0.3
-    rank: Count = 32
-
-    def _track(
-        self, name: str, rows: Tensor, width: int, count: Tensor, context: Context
-    ) -> Factor:
-        dtype, rank = context.model.dtype, min(self.rank, width)
-        noise = np.random.default_rng([context._seed, 4, width]).standard_normal((width, rank))
-        seeds = noise * _SEED_SIZE * np.sqrt(self.damping / width)
-        loadings = context.state(f"{name}/loadings", seeds.astype(dtype))
-        squares = context.state(f"{name}/squares", np.zeros(width, dtype))
-        new_squares = (rows**2).sum(axis=0) / rows.shape[0].astype(dtype)
-        # Wide columns must be scaled from the start, or the first step is far too long.
-        known_squares = pt.where(count > 0, squares, new_squares)
-        factor = Factor(loadings, known_squares, context.number(self.damping))
-        pace = pt.maximum(_FIRST_PACE / (1 + count / _QUICK_UPDATES), _PACE).astype(dtype)
-        # The seeds let a direction that has faded away grow back.
-        target = factor.refit(rows) + context.number(seeds)
-        context.update(loadings, loadings + pace * (target - loadings))
-        context.update(squares, known_squares + pace * (new_squares - known_squares))
-        return factor
-
-    def __call__(self, gradient: Tree, context: Context) -> Tree:
-        count = context.state("kronecker/updates", 0)
-        context.update(count, count + 1)
-        # With the chains beside the data, MNIST gained about a nat. Chains alone diverge.
-        turn = count * _TRACKED_ROWS + np.arange(_TRACKED_ROWS)
-        states = tree_map(
-            lambda *phases: pt.concatenate([x[turn % x.shape[0]] for x in phases]),
-            context.positive,
-            context.negative,
-        )
-        metric, owners = Metric(context.model, states), share_factors(context.model)
-        factors = {
-            (name, axis): self._track(
-                f"kronecker/{name}/{axis}",
-                metric._factored[name].factors[axis],
-                context.model.params[name].get_value().shape[axis],
-                count,
-                context,
-            )
-            for name, axis in dict.fromkeys(owners.values())
-        }
-        direction = {}
-        for name, value in gradient.items():
-            sides = [factors[owner] for (used, _), owner in owners.items() if used == name]
-            if len(sides) == 2:
-                direction[name] = sides[0].solve_between(value, sides[1])
-            elif sides:
-                direction[name] = sides[0].solve_vector(value)
-            else:
-                direction[name] = value / context.number(self.damping)
-        return direction

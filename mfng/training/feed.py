@@ -3,9 +3,9 @@
 import numpy as np
 import pytensor.tensor as pt
 
-from mfng.datasets.rows import Rows
-from mfng.graph.backend import current_backend, device_runner
-from mfng.graph.function import constant
+from mfng.coding.rows import Rows
+from mfng.graph.backend import current_backend
+from mfng.graph.function import constant, device_runner
 from mfng.graph.tree import Tree
 from mfng.training.batches import Batches
 

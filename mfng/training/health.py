@@ -1,14 +1,10 @@
 """Signs that a run has gone wrong, in words that name the likely setting."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from mfng.errors import UserError
-from mfng.model import Arrays
-
-if TYPE_CHECKING:
-    from mfng.training.trainer import Trainer
+from mfng.model import Arrays, visible_layers
+from mfng.training.settings import TrainerSettings
 
 RUNAWAY = 1e3  # far past the size at which a weight fixes a binary unit
 STUCK_SHARE = 0.9
@@ -18,23 +14,23 @@ class Diverged(UserError):
     """Training blew up."""
 
 
-def _remedy(trainer: "Trainer") -> str:
+def _remedy(trainer: TrainerSettings) -> str:
     remedy = f"Lower learning_rate (now {trainer.learning_rate:g})"
     if (damping := getattr(trainer.direction, "damping", None)) is not None:
         remedy += f", or raise direction.damping (now {damping:g})"
-    if any(layer.units._kind == "real" for layer in trainer.model._visible):
+    if any(layer.units.value_kind == "real" for layer in visible_layers(trainer.model)):
         remedy += ", and set the dataset's standardize to true"
     return remedy + "."
 
 
-def largest_values(trainer: "Trainer") -> dict[str, float]:
+def largest_values(trainer: TrainerSettings) -> dict[str, float]:
     return {
         name: float(np.abs(np.asarray(parameter.get_value(borrow=True))).max())
         for name, parameter in trainer.model.params.items()
     }
 
 
-def check_parameters(trainer: "Trainer", at_start: dict[str, float], update: int) -> None:
+def check_parameters(trainer: TrainerSettings, at_start: dict[str, float], update: int) -> None:
     for name, largest in largest_values(trainer).items():
         if not largest <= RUNAWAY + 10 * at_start[name]:
             symptom = f"has run away to {largest:.3g}" if np.isfinite(largest) else "is not finite"
@@ -43,7 +39,7 @@ def check_parameters(trainer: "Trainer", at_start: dict[str, float], update: int
             )
 
 
-def saturation_warning(trainer: "Trainer", chains: Arrays) -> str | None:
+def saturation_warning(trainer: TrainerSettings, chains: Arrays) -> str | None:
     """A hidden layer whose units are the same in every chain carries no information."""
     for layer in trainer.model.layers:
         states = chains.get(layer.name)

@@ -8,6 +8,7 @@ import numpy as np
 import pydantic
 
 from mfng.component import Component, Count, Fraction, Positive
+from mfng.energy.graph import energy_graph
 from mfng.graph import random
 from mfng.graph.backend import use_backend
 from mfng.graph.function import Function, constant
@@ -16,55 +17,106 @@ from mfng.sampling.base_model import draw_from_base
 from mfng.sampling.chains import clamp, gibbs, marginalized_gibbs, mean_field
 from mfng.sampling.distribution import Distribution
 from mfng.sampling.tempering import swap_replicas
-from mfng.training.context import Context
+from mfng.training.context import Context, base_model, new_key
 
 
 class PositivePhase(Component):
+    """The base of the ways to infer the hidden units from a batch. Define `__call__`.
+
+    Example:
+        >>> import mfng, numpy as np
+        >>> class FromNoise(mfng.PositivePhase):
+        ...     def __call__(self, context):
+        ...         rows = context.data["v"].shape[0]
+        ...         state = context.data | {"h1": context.uniform((rows, 2)) < 0.5}
+        ...         return context.gibbs(state, steps=2, layers=["h1"])
+        >>> data, model = mfng.datasets.Array(np.eye(4)), mfng.DBM([4, 2])
+        >>> lines = mfng.Trainer(data, model, positive_phase=FromNoise(), updates=2).train()
+    """
+
     @abc.abstractmethod
     def __call__(self, context: Context) -> Tree:
-        """A state of all layers that agrees with ``context.data``."""
+        """A symbolic matrix for each layer that agrees with ``context.data``, without gaps."""
 
 
 class NegativePhase(Component):
+    """The base of the ways to sample the model in training. Define `__call__`.
+
+    Example:
+        >>> import mfng, numpy as np, pytensor.tensor as pt
+        >>> class Restarting(mfng.NegativePhase):
+        ...     "Persistent chains, of which one in ten starts again from noise."
+        ...     def __call__(self, context):
+        ...         anew, chains, start = context.uniform((32, 1)) < 0.1, {}, {}
+        ...         for layer in context.model.layers:
+        ...             zeros = np.zeros((32, layer.width), context.model.dtype)
+        ...             chains[layer.name] = context.state(f"chains/{layer.name}", zeros)
+        ...             noise = context.uniform(zeros.shape) < 0.5
+        ...             start[layer.name] = pt.where(anew, noise, chains[layer.name])
+        ...         samples = context.gibbs(start, steps=3)
+        ...         context.update(chains, samples)
+        ...         return samples
+        >>> data, model = mfng.datasets.Array(np.eye(4)), mfng.DBM([4, 2])
+        >>> lines = mfng.Trainer(data, model, negative_phase=Restarting(), updates=2).train()
+    """
+
     @abc.abstractmethod
     def __call__(self, context: Context) -> Tree:
-        """Approximate samples of all layers from the model."""
-
-    def _rows(self, batch_size: int) -> int:
-        return getattr(self, "chains", batch_size)
+        """A symbolic matrix for each layer, whose rows are near samples of ``context.model``."""
 
 
 @dataclass
 class MeanField(PositivePhase):
-    """`steps` sweeps of mean-field inference, or fewer once no mean moves by `tolerance`."""
+    """Mean-field inference, with the data clamped.
+
+    Args:
+        steps: Sweeps through the hidden layers.
+        tolerance: Stop sooner, once no mean moves by this much.
+
+    Example:
+        >>> import mfng
+        >>> phase = mfng.MeanField(steps=20, tolerance=1e-3)
+    """
 
     steps: Count = 5
     tolerance: Positive | None = None
 
     def __call__(self, context: Context) -> Tree:
-        target, start, free = clamp(context._derived, context.data, context._missing)
+        target, start, free = clamp(energy_graph(context.model), context.data, context.has_gaps)
         tolerance = None if self.tolerance is None else context.number(self.tolerance)
         means = mean_field(target, start, free, constant(self.steps, "int64"), tolerance)
         # The square of a Gaussian unit's mean is not its mean square, so those are sampled.
-        real = [name for name in free if context._derived.layers[name].units._kind == "real"]
-        return target.sweep(means, real, context._new_key()) if real else means
+        real = [
+            name
+            for name in free
+            if energy_graph(context.model).layers[name].units.value_kind == "real"
+        ]
+        return target.sweep(means, real, new_key(context)) if real else means
 
 
 @dataclass
 class Gibbs(PositivePhase):
-    """`steps` sweeps of block Gibbs sampling with the data clamped."""
+    """Block Gibbs sampling, with the data clamped.
+
+    Args:
+        steps: Sweeps through the hidden layers.
+
+    Example:
+        >>> import mfng
+        >>> phase = mfng.Gibbs(steps=5)
+    """
 
     steps: Count = 5
 
     def __call__(self, context: Context) -> Tree:
-        target, start, free = clamp(context._derived, context.data, context._missing)
-        return gibbs(target, start, free, constant(self.steps, "int64"), context._new_key())
+        target, start, free = clamp(energy_graph(context.model), context.data, context.has_gaps)
+        return gibbs(target, start, free, constant(self.steps, "int64"), new_key(context))
 
 
 def _register_chains(context: Context, rows: int) -> Tree:
     """Chains that last, started from independent units with the data's means."""
-    key = constant(random.seed_key(context._seed, 1), "uint64")
-    draws = draw_from_base(context.model, context._base, constant(rows, "int64"), key)
+    key = constant(random.seed_key(context.seed, 1), "uint64")
+    draws = draw_from_base(context.model, base_model(context), constant(rows, "int64"), key)
     with use_backend("python"):
         starts = Function([], draws)()
     return {name: context.state(f"chains/{name}", start) for name, start in starts.items()}
@@ -72,9 +124,17 @@ def _register_chains(context: Context, rows: int) -> Tree:
 
 @dataclass
 class PersistentChains(NegativePhase):
-    """Stochastic maximum likelihood: `chains` chains, each advanced `steps` sweeps an update.
+    """Stochastic maximum likelihood: Gibbs chains that last from update to update.
 
-    With `marginalize`, alternate hidden layers enter the gradient as their conditional means.
+    Args:
+        chains: Their number, which is independent of the batch size.
+        steps: Sweeps an update.
+        marginalize: Put the conditional means of alternate hidden layers in place of their
+            samples, in the gradient and the metric, for less noise.
+
+    Example:
+        >>> import mfng
+        >>> phase = mfng.PersistentChains(chains=256, steps=2, marginalize=True)
     """
 
     chains: Count = 128
@@ -82,34 +142,55 @@ class PersistentChains(NegativePhase):
     marginalize: bool = False
 
     def __call__(self, context: Context) -> Tree:
-        chains, derived = _register_chains(context, self.chains), context._derived
-        target, steps = Distribution(derived), constant(self.steps, "int64")
-        summed = derived.summable(
-            name for name, x in derived.layers.items() if not x.visible and x.units._kind != "real"
+        chains, graph = _register_chains(context, self.chains), energy_graph(context.model)
+        target, steps = Distribution(graph), constant(self.steps, "int64")
+        summed = graph.summable(
+            name
+            for name, x in graph.layers.items()
+            if not x.visible and x.units.value_kind != "real"
         )
         if self.marginalize and summed:
-            drawn, state = marginalized_gibbs(target, chains, summed, steps, context._new_key())
+            drawn, state = marginalized_gibbs(target, chains, summed, steps, new_key(context))
         else:
-            drawn = state = gibbs(target, chains, list(chains), steps, context._new_key())
+            drawn = state = gibbs(target, chains, list(chains), steps, new_key(context))
         context.update(chains, drawn)
         return state
 
 
 @dataclass
 class ContrastiveDivergence(NegativePhase):
-    """CD-k: `steps` sweeps from the batch."""
+    """CD-k: chains that start from the batch at every update.
+
+    Args:
+        steps: k, the number of sweeps.
+
+    Example:
+        >>> import mfng
+        >>> phase = mfng.ContrastiveDivergence(steps=10)
+    """
 
     steps: Count = 1
 
     def __call__(self, context: Context) -> Tree:
-        target, steps = Distribution(context._derived), constant(self.steps, "int64")
-        return gibbs(target, context.positive, list(context.positive), steps, context._new_key())
+        target, steps = Distribution(energy_graph(context.model)), constant(self.steps, "int64")
+        return gibbs(target, context.positive, list(context.positive), steps, new_key(context))
 
 
 @dataclass
 class ParallelTempering(NegativePhase):
-    """Persistent chains, each with replicas at `temperatures` values of beta from 1 down to
-    `min_beta`. At 0 the units are independent, with the data's means.
+    """Persistent chains, each with replicas at higher temperatures that trade places with it.
+
+    It logs `swap_rate`, and `swap_rates` for each pair. Add temperatures if one is near 0.
+
+    Args:
+        chains: Their number at each temperature.
+        steps: Sweeps an update.
+        temperatures: The number of evenly spaced values of beta, from 1 down.
+        min_beta: The last. At 0 the units are independent, with the data's means.
+
+    Example:
+        >>> import mfng
+        >>> phase = mfng.ParallelTempering(chains=64, temperatures=8)
     """
 
     chains: Count = 128
@@ -117,18 +198,15 @@ class ParallelTempering(NegativePhase):
     temperatures: Annotated[Count, pydantic.Field(ge=2, le=1000)] = 10
     min_beta: Annotated[Fraction, pydantic.Field(lt=1)] = 0.0
 
-    def _rows(self, batch_size: int) -> int:
-        return self.chains * self.temperatures
-
     def __call__(self, context: Context) -> Tree:
         betas = np.linspace(1, self.min_beta, self.temperatures)
-        replicas = _register_chains(context, self._rows(0))
+        replicas = _register_chains(context, self.chains * self.temperatures)
         beta = context.number(np.repeat(betas, self.chains))[:, None]
-        target = Distribution(context._derived, beta, context._base)
+        target = Distribution(energy_graph(context.model), beta, base_model(context))
         state = gibbs(
-            target, replicas, list(replicas), constant(self.steps, "int64"), context._new_key()
+            target, replicas, list(replicas), constant(self.steps, "int64"), new_key(context)
         )
-        state, rates = swap_replicas(target, state, betas, context._new_key())
+        state, rates = swap_replicas(target, state, betas, new_key(context))
         context.update(replicas, state)
         context.log("swap_rate", rates.mean())
         context.log("swap_rates", rates)

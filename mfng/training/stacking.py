@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from mfng.errors import SettingError
-from mfng.model import Arrays, Model
+from mfng.model import Arrays, Model, arrays_of, visible_layers
 from mfng.models.dbm import DBM
 
 
@@ -15,9 +15,9 @@ def _stack(rbms: Sequence[Model]) -> Arrays:
     twice. The upper one's visible bias is therefore left out, which is that division exactly
     if it is centered and its weights are zero.
     """
-    arrays = rbms[0]._get_arrays()
+    arrays = arrays_of(rbms[0])
     for depth, rbm in enumerate(rbms[1:], 2):
-        upper = rbm._get_arrays()
+        upper = arrays_of(rbm)
         weights, below = upper["params/W1"], f"offsets/h{depth - 1}"
         # The upper RBM was centered on its own offsets for the shared layer.
         shift = (arrays[below] - upper["offsets/v"]) @ weights
@@ -31,12 +31,12 @@ def starting_values(model: Model, earlier: Model | Sequence[Model]) -> Arrays:
     """Raises if they do not fit, which it can tell before the earlier models are trained."""
     earlier = [earlier] if isinstance(earlier, Model) else list(earlier)
     if len(earlier) == 1:
-        arrays = earlier[0]._get_arrays()
+        arrays = arrays_of(earlier[0])
     else:
-        are_rbms = earlier and all(isinstance(x, DBM) and len(x._tiers) == 2 for x in earlier)
+        are_rbms = earlier and all(isinstance(x, DBM) and x.layers[-2].visible for x in earlier)
         pairs = itertools.pairwise(earlier)
         if not are_rbms or any(
-            [a.layers[-1].width] != [x.width for x in b._visible] for a, b in pairs
+            [a.layers[-1].width] != [x.width for x in visible_layers(b)] for a, b in pairs
         ):
             raise SettingError(
                 "start_from",
@@ -53,7 +53,7 @@ def starting_values(model: Model, earlier: Model | Sequence[Model]) -> Arrays:
                 f"{type(ours.units).__name__} ones. Exports hold spins as 0/1 units, so for "
                 "spins start from the run folder.",
             )
-    wanted = {name: x.shape for name, x in model._get_arrays().items()}
+    wanted = {name: x.shape for name, x in arrays_of(model).items()}
     given = {name: x.shape for name, x in arrays.items()}
     for name in sorted(wanted.keys() | given.keys(), reverse=True):
         if wanted.get(name) != given.get(name):

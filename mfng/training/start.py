@@ -2,28 +2,31 @@
 
 import numpy as np
 
-from mfng.centering import find_biases, move_offsets
-from mfng.datasets.rows import Rows
+from mfng.coding.rows import Rows
+from mfng.energy.centering import find_biases, move_offsets
 from mfng.graph.backend import use_backend
-from mfng.model import Model
+from mfng.model import Model, draw_start, history, is_untouched, set_arrays, visible_layers
+from mfng.models.dbm import chosen_offsets, match_variances
 from mfng.sampling.base_model import conditionals_at_rest
 from mfng.sampling.bounds import MeanFieldBound
+from mfng.training.settings import TrainerSettings, training_rows
+from mfng.training.stacking import starting_values
 
 
-def initialize(model: Model, rows: Rows, centered: bool) -> None:
+def _initialize(model: Model, rows: Rows, centered: bool) -> None:
     """Match the data's means, and center each layer on its mean."""
-    model._adapt_to({name: variance for name, (_, variance) in rows.moments.items()})
+    match_variances(model, {name: variance for name, (_, variance) in rows.moments.items()})
     if centered:
         for name, (mean, _) in rows.moments.items():
-            offset = np.full(mean.shape, model._start_offsets.get(name, mean), model.dtype)
+            offset = np.full(mean.shape, chosen_offsets(model).get(name, mean), model.dtype)
             model.offsets[name].set_value(offset)
     natural, _ = conditionals_at_rest(model)
     biases = find_biases(model).by_layer
-    for layer in model._visible:
-        if layer.name in biases and layer.name not in model._start_offsets:
+    for layer in visible_layers(model):
+        if layer.name in biases and layer.name not in chosen_offsets(model):
             field, precision = natural[layer.name][0], natural[layer.name][-1]
             with np.errstate(divide="ignore"):  # only Gaussian units have a precision, or use it
-                wanted = layer.units._match(rows.moments[layer.name][0], 1 / precision)[0]
+                wanted = layer.units.match_moments(rows.moments[layer.name][0], 1 / precision)[0]
             bias = model.params[biases[layer.name]]
             bias.set_value((bias.get_value() + wanted - field).astype(model.dtype))
     if centered:
@@ -31,15 +34,15 @@ def initialize(model: Model, rows: Rows, centered: bool) -> None:
         for _ in range(3):
             for name, mean in conditionals_at_rest(model)[1].items():
                 if name not in rows.moments:
-                    offset = np.full_like(mean, model._start_offsets.get(name, mean))
+                    offset = np.full_like(mean, chosen_offsets(model).get(name, mean))
                     model.offsets[name].set_value(offset)
 
 
-def reseed(model: Model, seed: int) -> None:
+def _reseed(model: Model, seed: int) -> None:
     """Draw from the seed every parameter that has not been set by hand."""
     for name, parameter in model.params.items():
-        if np.array_equal(parameter.get_value(), model._draw_start(name, seed=0)):
-            parameter.set_value(model._draw_start(name, seed))
+        if np.array_equal(parameter.get_value(), draw_start(model, name, seed=0)):
+            parameter.set_value(draw_start(model, name, seed))
 
 
 def recenter(model: Model, rows: Rows, centered: bool) -> None:
@@ -55,3 +58,17 @@ def recenter(model: Model, rows: Rows, centered: bool) -> None:
         move_offsets(model, {name: mean.mean(axis=0) for name, mean in means.items()})
     else:
         move_offsets(model, {layer.name: np.zeros(layer.width) for layer in model.layers})
+
+
+def start_model(settings: TrainerSettings) -> Rows:
+    """Give the model its first values and its coding. Returns the rows to train on."""
+    model, earlier = settings.model, settings.start_from
+    if earlier is not None:  # it reads its data as that one did
+        first = earlier if isinstance(earlier, Model) else earlier[0]
+        history(model).coding = history(first).coding or history(model).coding
+        set_arrays(model, starting_values(model, earlier))
+    rows, is_fresh = training_rows(settings), earlier is None and is_untouched(model)
+    _reseed(model, settings.seed)
+    (_initialize if is_fresh else recenter)(model, rows, settings.centering != "off")
+    history(model).coding = rows.coding
+    return rows

@@ -11,9 +11,10 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import mfng
-from mfng.datasets.rows import Rows
+from mfng.coding.rows import Rows
 from mfng.evaluation.likelihood import Evaluator, Settings
 from mfng.storage.archive import write_atomically
+from mfng.tables.table import table_of
 
 CONFIGS = Path(__file__).resolve().parents[2] / "yaml_configs"
 TUNING_ROWS = 50_000  # of MNIST's training set; the other 10,000 are for validation
@@ -70,7 +71,7 @@ def conservative_score(model: mfng.Model, validate: bool, steps: int = 15_000) -
 
     `forward` uses forward AIS alone, as the paper does, and `train` scores 10,000 training rows.
     """
-    train, scored = (dataset._table for dataset in digits(validate))
+    train, scored = (table_of(dataset) for dataset in digits(validate))
     evaluator = Evaluator(model, Settings("ais", chains=64, steps=steps, max_steps=steps))
     seen = Rows(train.subset(train.spread(10_000)), model)
     partition = evaluator.partition(seen)

@@ -8,8 +8,9 @@ import statistics
 from pathlib import Path
 
 import mfng
-from mfng.datasets.rows import Rows
+from mfng.coding.rows import Rows
 from mfng.evaluation.likelihood import Evaluator, Settings
+from mfng.tables.table import table_of
 from races.common import markdown, remembered
 
 OPTIMUM = -6.02547  # of the pairwise model, on the training rows
@@ -66,7 +67,7 @@ def fastest(name: str, grid: list[dict], options: argparse.Namespace) -> dict:
     """
     (build, target), dataset = MODELS[name], mfng.datasets.File(options.data)
     evaluator = Evaluator(build(), Settings(method="exact"))
-    rows = Rows(dataset._table, build())
+    rows = Rows(table_of(dataset), build())
 
     @functools.cache
     def attempt(index: int, updates: int, seed: int) -> tuple[float, float]:

@@ -11,6 +11,7 @@ import numpy as np
 
 import mfng
 from mfng.storage.export import from_plain_weights
+from mfng.tables.table import table_of
 from races.common import CONFIGS, budget_seconds, conservative_score, digits, markdown, remembered
 
 HIDDEN = 500
@@ -51,7 +52,10 @@ def train_mfng(dataset, seconds: float, threads: int, rate: float) -> mfng.Model
 def train_sklearn(dataset, seconds: float, threads: int, rate: float, batch: int) -> mfng.Model:
     from sklearn.neural_network import BernoulliRBM
 
-    rows, generator = dataset._table.take(slice(None)).astype(np.float32), np.random.default_rng(1)
+    rows, generator = (
+        table_of(dataset).take(slice(None)).astype(np.float32),
+        np.random.default_rng(1),
+    )
     machine = BernoulliRBM(HIDDEN, batch_size=batch, random_state=1)
     for left in falling(seconds):
         machine.learning_rate = rate * left
@@ -68,7 +72,7 @@ def train_rbms(dataset, seconds: float, threads: int, rate: float, sweeps: int) 
 
     torch.set_num_threads(threads)
     torch.manual_seed(1)
-    rows, batch = dataset._table.take(slice(None)).astype(np.float32), 128
+    rows, batch = table_of(dataset).take(slice(None)).astype(np.float32), 128
     ones = np.ones(len(rows))
     data = RBMDataset(rows, ones, ones, ones, "MNIST", "bernoulli", "cpu")
     machine = BBRBM.init_parameters(HIDDEN, data, "cpu", torch.float32, var_init=0.01)

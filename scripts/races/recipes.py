@@ -8,9 +8,10 @@ import statistics
 import numpy as np
 
 import mfng
-from mfng.datasets.features import features
-from mfng.datasets.rows import Rows
+from mfng.coding.features import features
+from mfng.coding.rows import Rows
 from mfng.plots.style import panels, save
+from mfng.tables.table import table_of
 from races.common import CONFIGS, ShareOfBudget, conservative_score, digits, markdown, remembered
 
 RECIPES = {"mnist_fast": "natural gradient", "mnist_sml_tuned": "tuned SML"}
@@ -28,7 +29,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 def top_layer_error(model: mfng.Model, validate: bool) -> float:
     """Of a ridge classifier with penalty 10, fitted to 10,000 digits' mean-field activations."""
-    train, scored = (dataset._table for dataset in digits(validate))
+    train, scored = (table_of(dataset) for dataset in digits(validate))
     train = train.subset(slice(10_000))
     fitted, tested = (features(model, Rows(x, model), model.layers[-1]) for x in (train, scored))
     centre, targets = fitted.mean(axis=0), np.eye(10)[train.labels[train.rows]]

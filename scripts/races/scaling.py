@@ -12,7 +12,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import mfng
-from mfng.training.run import Run
+from mfng.tables.table import table_of
+from mfng.training.loop import Loop
 from races.common import CONFIGS, markdown, remembered
 
 CASES = {"base": (1, 1), "units": (10, 1), "rows": (1, 10)}  # times the hidden units, and the rows
@@ -25,12 +26,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 def measure(units: int, repeats: int, updates: int, threads: int) -> dict:
     sizes = [784, 400 * units, 100 * units]
     trainer = mfng.load_config(CONFIGS / "mnist_fast.yaml", [f"model.layer_sizes={sizes}"])
-    trainer.dataset = mfng.datasets.Array(np.tile(trainer.dataset._table.cells, (repeats, 1)))
+    trainer.dataset = mfng.datasets.Array(np.tile(table_of(trainer.dataset).cells, (repeats, 1)))
     with threadpool_limits(threads, "blas"):
-        run, times = Run(trainer, None), []
+        run, times = Loop(trainer, None), []
         for _ in range(updates):
             began = time.perf_counter()
-            run._advance()
+            run.advance()
             times.append(time.perf_counter() - began)
     return {
         "weights": sum(a * b for a, b in itertools.pairwise(sizes)),

@@ -11,6 +11,7 @@ import numpy as np
 
 import mfng
 from mfng.cli.main import main
+from mfng.evaluation.result import as_json
 from races.common import markdown, remembered
 from races.libraries import as_model
 
@@ -76,7 +77,7 @@ def ours(file: Path, test: np.ndarray, out: Path) -> dict:
     command("impute", out, out / "gaps.npy", "--out", out / "filled.npy")
     result = mfng.evaluate(mfng.load(out), test)
     filled = np.load(out / "filled.npy")
-    return result._as_json() | {"error": error(filled, test), "seconds": seconds}
+    return as_json(result) | {"error": error(filled, test), "seconds": seconds}
 
 
 def race(name: str, options: argparse.Namespace) -> list[str]:

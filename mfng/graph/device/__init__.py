@@ -1,1 +1,1 @@
-"""What graphs compile to under JAX, the route to a GPU. Only `rewrite` works without it."""
+"""What graphs compile to under JAX, the route to a GPU. `dispatch` and `runner` import it."""

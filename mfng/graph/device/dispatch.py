@@ -12,7 +12,7 @@ from pytensor.link.jax.dispatch import jax_funcify
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.shape import Shape, Shape_i
 
-from mfng.graph.device.rewrite import LastStep
+from mfng.graph.device.last_step import LastStep
 from mfng.graph.ops import Product, Squash
 from mfng.graph.random import Split, Uniform, splitmix
 from mfng.graph.tree import Flatten, Tensor, Unflatten

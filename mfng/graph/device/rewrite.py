@@ -1,36 +1,15 @@
 """Under JAX, the library's own scans become loops that can stop early. Other scans are left be."""
 
-import importlib
-from typing import Any
-
 from pytensor.compile import optdb
-from pytensor.graph import Apply, FunctionGraph, Op
+from pytensor.graph import Apply, FunctionGraph
 from pytensor.graph.rewriting.basic import GraphRewriter
 from pytensor.scan.op import Scan
 from pytensor.tensor.subtensor import Subtensor
 
+from mfng.graph.device.last_step import LastStep
 from mfng.graph.tree import Tensor
 
 LOOP_PREFIX = "mfng_"
-
-
-class LastStep(Op):
-    """A scan's last values alone, from its step limit, its starts and its invariants."""
-
-    __props__ = ("scan",)
-
-    def __init__(self, scan: Scan) -> None:
-        self.scan = scan
-
-    def make_node(self, *inputs: Tensor) -> Apply:
-        carried = self.scan.inner_inputs[: self.scan.info.n_sit_sot]
-        return Apply(self, list(inputs), [variable.type() for variable in carried])
-
-    def do_constant_folding(self, graph: FunctionGraph, node: Apply) -> bool:
-        return False
-
-    def perform(self, node: Apply, inputs: Any, outputs: Any) -> None:
-        raise NotImplementedError("only JAX runs this")
 
 
 def _last_step(scan: Apply) -> list[Tensor]:
@@ -49,7 +28,8 @@ class _UseLastSteps(GraphRewriter):
     """Runs before any other rewrite, while each result is still ``history[1:][-1]``."""
 
     def apply(self, graph: FunctionGraph) -> None:
-        importlib.import_module("mfng.graph.device.dispatch")  # needs JAX, so not before now
+        from mfng.graph.device import dispatch  # noqa: F401  (needs JAX, so not before now)
+
         for node in graph.toposort():
             if isinstance(node.op, Scan) and (node.op.name or "").startswith(LOOP_PREFIX):
                 for history, value in zip(node.outputs, _last_step(node), strict=True):

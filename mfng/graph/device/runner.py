@@ -1,7 +1,6 @@
 """Compiled JAX functions whose state stays on the device."""
 
 import functools
-import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,8 +12,7 @@ from mfng.errors import UserError
 from mfng.graph.device.dispatch import lower
 from mfng.graph.host import Shared, Values
 from mfng.graph.tree import Tensor
-
-log = logging.getLogger("mfng")
+from mfng.progress import log
 
 _CPU_DATA_BYTES = 400_000_000  # there a copy of the data saves little, and costs the same memory
 _MAX_DATA_BYTES = 4_000_000_000

@@ -1,0 +1,1 @@
+"""Tables to states of a model's visible layers, and back."""

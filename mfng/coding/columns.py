@@ -1,0 +1,196 @@
+"""How a table's columns and their values map to a model's units."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from mfng.errors import UserError
+from mfng.model import Model, history, visible_layers
+from mfng.tables.survey import Survey, column_cells
+from mfng.tables.table import Table, Value, spell
+
+Kind: TypeAlias = Literal["binary", "categorical", "real"]
+
+BINARY_PAIRS: list[list[Value]] = [[0.0, 1.0], [-1.0, 1.0]]  # these mean the same in any file
+_OPPOSITES = [("no", "yes"), ("false", "true")]
+
+
+@dataclass
+class Column:
+    """How one unit is written in the data.
+
+    `values` has the data's value for each state, and `spellings` their text where it is not
+    plain. A real unit is (value - `center`) / `scale`. In the training file, which had
+    `file_width` columns, this one was at `position`. `frame_type` is set if that was a DataFrame.
+    """
+
+    kind: Kind
+    values: list[Value] = field(default_factory=list)
+    spellings: list[str] = field(default_factory=list)
+    name: str | None = None
+    position: int = 0
+    file_width: int = 0
+    center: float = 0.0
+    scale: float = 1.0
+    frame_type: dict[str, Any] | None = None
+
+    @property
+    def has_words(self) -> bool:
+        return any(isinstance(value, str) for value in self.values)
+
+
+def model_columns(model: Model) -> list[Column]:
+    """Until a model has met data: 0/1, category numbers from 0, and real values."""
+    columns: list[Any] = history(model).coding or [
+        {"kind": layer.units.value_kind, "values": [float(value) for value in range(count)]}
+        for layer in visible_layers(model)
+        for count in layer.units.count_levels(layer.size) or [0] * layer.size
+    ]
+    return [
+        replace(Column("real", position=index, file_width=len(columns)), **column)
+        for index, column in enumerate(columns)
+    ]
+
+
+def file_order(columns: list[Column]) -> np.ndarray:
+    """The units, in the order of their columns in the training file."""
+    return np.argsort([column.position for column in columns])
+
+
+def column_labels(columns: list[Column]) -> list[str]:
+    return [column.name or str(column.position + 1) for column in columns]
+
+
+def match_columns(table: Table, columns: list[Column], is_learned: bool) -> Table:
+    """The table with one column in use for each unit: by name if both sides have names."""
+    names, positions = [x.name for x in columns], [x.position for x in columns]
+    in_use = table.columns.tolist()
+    if table.names and any(names):
+        unnamed = [i for i, name in enumerate(table.names) if not name]
+        absent = [
+            x.name or f"(unnamed, number {x.position + 1})"
+            for x in columns
+            if not (table.has_column(x.name) if x.name else x.position in unnamed)
+        ]
+        if absent:
+            raise UserError(
+                f"{table.source} lacks the model's column '{absent[0]}'"
+                + (f" and {len(absent) - 1} more" if absent[1:] else "")
+                + ". Add it, with empty cells if it is unknown, or correct the header."
+            )
+        chosen = [table.find_column(x.name) if x.name else x.position for x in columns]
+        for column in sorted(table.declined.intersection(chosen))[:1]:
+            raise UserError(
+                f"{table.source}: the model needs {table.name_column(column)}, which columns or "
+                "drop leaves out. Keep it, with empty cells if it is to count as unknown."
+            )
+    elif (
+        is_learned
+        and table.cells.shape[1] == columns[0].file_width
+        and set(positions) <= set(in_use)
+    ):
+        chosen = positions
+    else:
+        # A separator at the end of every row makes an empty last column.
+        while len(in_use) > len(columns) and np.isnan(column_cells(table, len(in_use) - 1)).all():
+            in_use.pop()
+        if len(in_use) != len(columns):
+            remedy = "Transpose it" if len(table) == len(columns) else "Change one to fit"
+            raise UserError(
+                f"{table.source} has {len(in_use)} columns, but the model has {len(columns)} "
+                f"visible units. {remedy}, or choose columns with columns or drop."
+            )
+        chosen = np.array(in_use)[np.argsort(file_order(columns))].tolist()
+    if unused := sorted(set(in_use) - set(chosen)):
+        more = f" and {len(unused) - 1} more" if unused[1:] else ""
+        table.note(f"the model does not use {table.name_column(unused[0])}{more}")
+    return table.with_columns(chosen)
+
+
+def in_order(values: set[Value]) -> list[Value]:
+    return sorted(values, key=lambda value: (isinstance(value, str), value))
+
+
+def _binary_values(seen: set[Value], usual: list[Value]) -> list[Value]:
+    for pair in [usual, *BINARY_PAIRS]:
+        if seen <= set(pair):
+            return pair
+    # With more values than two, the usual pair is what the refusal will name.
+    return (in_order(seen) * 2)[:2] if len(seen) <= 2 else usual
+
+
+def _categories(seen: set[Value], from_zero: list[Value], has_zero: bool) -> list[Value]:
+    """Numbers count from 0, or from 1 if no column holds a 0."""
+    count = len(from_zero)
+    from_one: list[Value] = [float(value + 1) for value in range(count)]
+    for option in [from_zero, from_one] if has_zero else [from_one, from_zero]:
+        if seen <= set(option):
+            return option
+    if len(seen) == count or any(isinstance(value, str) for value in seen):
+        return (in_order(seen) * count)[:count]  # spare states stand for values again
+    return from_zero
+
+
+def respell(values: list[Value], known: dict[float, str]) -> list[str]:
+    """The text for each value, or nothing if all are plain."""
+    for text in known.values():  # a constant column shows only one of its two words
+        for pair in _OPPOSITES:
+            if text.lower() in pair:
+                case = str.upper if text.isupper() else str.title if text.istitle() else str.lower
+                known = {float(state): case(word) for state, word in enumerate(pair)} | known
+    spellings = [known.get(x, spell(x)) if isinstance(x, float) else x for x in values]
+    return [] if spellings == list(map(spell, values)) else spellings
+
+
+def frame_type(table: Table, position: int) -> dict[str, Any] | None:
+    """The type of a DataFrame's column, in terms that JSON can hold."""
+    if table.frame is None:
+        return None
+    series = table.frame.iloc[:, position]
+    if not isinstance(series.dtype, pd.CategoricalDtype):
+        return {"dtype": str(series.dtype), "holds": pd.api.types.infer_dtype(series)}
+    declared = series.cat.categories
+    plain = [x if isinstance(x, str | int | float) else str(x) for x in declared.tolist()]
+    return {"dtype": "category", "categories": plain, "ordered": bool(series.cat.ordered)}
+
+
+def learn_columns(table: Table, surveys: list[Survey], plain: list[Column]) -> list[Column]:
+    """The training data's coding."""
+
+    def any_holds(kind: Kind, value: float) -> bool:
+        pairs = zip(surveys, plain, strict=True)
+        return any(x.kind == kind and value in (seen.values or ()) for seen, x in pairs)
+
+    usual, has_zero, learned = (
+        BINARY_PAIRS[any_holds("binary", -1)],
+        any_holds("categorical", 0),
+        [],
+    )
+    for index, (seen, column) in enumerate(zip(surveys, plain, strict=True)):
+        position, values = int(table.columns[index]), column.values
+        if column.kind == "binary" and seen.values is not None:
+            values = _binary_values(seen.values, usual)
+        elif column.kind == "categorical" and seen.values:
+            values = _categories(seen.values, values, has_zero)
+        column = Column(
+            column.kind,
+            values,
+            respell(values, table.spellings.get(position, {})),
+            table.names[position] or None if table.names else None,
+            position,
+            table.cells.shape[1],
+        )
+        if column.name:
+            column.frame_type = frame_type(table, position)
+            table.find_column(column.name)  # refuses a name that is there twice
+        learned.append(column)
+    recoded = [x for x in learned if x.kind == "binary" and x.values not in BINARY_PAIRS]
+    if numeric := [x for x in recoded if isinstance(x.values[0], float) and len(set(x.values)) > 1]:
+        table.note(
+            f"in {table.name_column(numeric[0].position)}, {spell(numeric[0].values[0])} is off "
+            f"and {spell(numeric[0].values[1])} is on"
+            + (f"; likewise in {len(numeric) - 1} more" if numeric[1:] else "")
+        )
+    return learned

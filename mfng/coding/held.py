@@ -1,0 +1,34 @@
+"""A few columns held at values, as one row whose other cells are missing."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from mfng.coding.columns import column_labels, model_columns
+from mfng.coding.rows import Rows
+from mfng.errors import UserError
+from mfng.model import Arrays, Model
+from mfng.tables.table import Table
+from mfng.tables.text.cells import MISSING, Collector
+
+
+def read_held(model: Model, assignments: Iterable[tuple[Any, Any]]) -> Arrays:
+    """Columns go by name, or by their number in the training file."""
+    columns, source = model_columns(model), "The given values"
+    labels = [""] * columns[0].file_width
+    for column, label in zip(columns, column_labels(columns), strict=True):
+        labels[column.position] = label
+    lookup = Table(np.zeros((1, len(labels))), "The model", names=labels)
+    texts = np.full((1, len(labels)), "", object)
+    for key, value in assignments:
+        position = lookup.find_column(key)
+        if not labels[position]:
+            raise UserError(f"The model does not use column {key}. Give another.")
+        if texts[0, position] or str(value).strip() in MISSING:
+            raise UserError(f"Give column '{labels[position]}' one value.")
+        texts[0, position] = str(value)
+    collector = Collector(texts.shape)
+    collector.add(texts)
+    table = collector.table(source, names=labels)
+    return Rows(table.with_columns([x.position for x in columns]), model).states(slice(None))

@@ -1,0 +1,180 @@
+"""A table read as states of a model's visible layers."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mfng.coding.columns import BINARY_PAIRS, Column, learn_columns, match_columns, model_columns
+from mfng.errors import UserError
+from mfng.model import Arrays, Model, history, visible_layers
+from mfng.tables.survey import Survey, point_at, survey, with_declared
+from mfng.tables.table import Table, Value, spell
+from mfng.tables.text.cells import truth
+
+_MOMENT_CELLS = 50_000_000  # enough for a starting point; more only slows the start
+_REMEDY = "Correct it, leave it empty, or train on data that has it."
+
+
+def state_of(value: Value, values: list[Value]) -> int | None:
+    """The state with this value, or else with the same word in another letter case."""
+    if value in values:
+        return values.index(value)
+
+    def loosely(each: Value) -> Value:
+        each = truth(each)
+        return each.casefold() if isinstance(each, str) else each
+
+    alike = {values.index(other) for other in values if loosely(other) == loosely(value)}
+    return alike.pop() if len(alike) == 1 else None
+
+
+def list_values(column: Column) -> list[str]:
+    return list(dict.fromkeys(column.spellings or map(spell, column.values)))
+
+
+class Rows:
+    """Checks every cell once, and then hands out states a batch at a time.
+
+    With `learn`, a model that has met no data takes its coding from this table.
+    """
+
+    def __init__(self, table: Table, model: Model, learn: bool = False) -> None:
+        self.layers, self.dtype, self.columns = (
+            visible_layers(model),
+            model.dtype,
+            model_columns(model),
+        )
+        self.table = table = match_columns(table, self.columns, history(model).coding is not None)
+        surveys = survey(table)
+        learn = learn and history(model).coding is None
+        if learn:
+            self.columns = learn_columns(table, with_declared(table, surveys), self.columns)
+        self.missing = any(seen.has_gaps for seen in surveys)
+        self._signed = np.zeros(len(self.columns), bool)
+        self._recoded: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self.values_here = self._values_here(surveys)
+        for index, values in enumerate(self.values_here):
+            self._check(index, surveys[index], values)
+        self._real = [i for i, column in enumerate(self.columns) if column.kind == "real"]
+        self._center, self._scale = np.array([(x.center, x.scale) for x in self.columns]).T
+        if learn and table.standardize and self._real:
+            mean, variance = self._moments(lambda part: {"": self.codes(part, dtype="float64")})[""]
+            for index in self._real:
+                column = self.columns[index]
+                column.center = self._center[index] = float(mean[index])
+                column.scale = self._scale[index] = float(variance[index] ** 0.5 or 1)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def coding(self) -> list[dict[str, Any]]:
+        """The columns, as a model keeps them."""
+        return [asdict(column) for column in self.columns]
+
+    def _values_here(self, surveys: list[Survey]) -> list[list[Value]]:
+        """Each column's values here. A whole table may be in 0/1 for -1/1, or the reverse, but
+        not single columns: a 0 among spins is not to be taken for "off"."""
+        usual = [i for i, column in enumerate(self.columns) if column.values in BINARY_PAIRS]
+        usual = [i for i in usual if self.columns[i].kind == "binary"]
+        codings = [column.values for column in self.columns]
+        if not all((surveys[i].values or set()) <= set(codings[i]) for i in usual):
+            pair = BINARY_PAIRS[any(-1 in (surveys[i].values or ()) for i in usual)]
+            for index in usual:
+                codings[index] = pair
+        return codings
+
+    def _check(self, index: int, seen: Survey, values: list[Value]) -> None:
+        column, words = self.columns[index], self.table.words.get(self.table.columns[index])
+        if column.kind == "real":
+            if any(isinstance(word, str) for word in words or ()):
+                where = point_at(self.table, index, lambda value: isinstance(value, str))
+                raise UserError(f"{where} is not a number. Correct it, or leave it empty.")
+            return
+        if seen.values is None or any(state_of(x, values) is None for x in seen.values):
+            where = point_at(self.table, index, lambda value: state_of(value, values) is None)
+            listed = list_values(column) if values == column.values else list(map(spell, values))
+            if column.kind == "binary" and len(listed) == 2:
+                grey = "For grey values, set binarize to threshold or sample; for measurements"
+                raise UserError(
+                    f"{where} is neither {' nor '.join(listed)}. "
+                    + (f"{grey} or categories, use other units." if not words else _REMEDY)
+                )
+            raise UserError(f"{where} is none of the categories {', '.join(listed)}. {_REMEDY}")
+        if not words and values == BINARY_PAIRS[1]:
+            self._signed[index] = True
+        elif words or values != list(range(len(values))):
+            stored = {words.index(x) if words else x: state_of(x, values) for x in seen.values}
+            keys = sorted(stored)
+            self._recoded[index] = np.array(keys), np.array([*map(stored.get, keys), np.nan])
+
+    def codes(self, which: Any, seed: Any = 0, dtype: str | None = None) -> np.ndarray:
+        """One column a unit: the number of its state, or its real value; NaN if it is missing."""
+        table = self.table
+        cells = table.take(which)
+        if table.binarize == "threshold":
+            cells = np.heaviside(cells - np.float32(table.white / 2), 0)
+        elif table.binarize == "sample":
+            noise = np.random.default_rng(seed).random(cells.shape, np.float32)
+            cells = np.heaviside(cells - noise * table.white, 0)
+        codes = cells.astype(dtype or self.dtype)
+        if self._signed.any():
+            codes[(codes == -1) & self._signed] = 0
+        for index, (stored, states) in self._recoded.items():
+            codes[:, index] = states[np.searchsorted(stored, cells[:, index])]  # NaN sorts last
+        if real := self._real:
+            codes[:, real] = (cells[:, real] - self._center[real]) / self._scale[real]
+        return codes
+
+    def states(self, which: Any, seed: Any = 0) -> Arrays:
+        ends = np.cumsum([layer.size for layer in self.layers])
+        parts = np.split(self.codes(which, seed), ends[:-1], axis=1)
+        return {
+            x.name: x.units.encode_values(part) for x, part in zip(self.layers, parts, strict=True)
+        }
+
+    def batches(self, size: int) -> Iterator[Arrays]:
+        for start in range(0, len(self), size):
+            yield self.states(slice(start, start + size), seed=start)
+
+    def mean(self, per_row: np.ndarray) -> float:
+        return float(np.average(per_row, weights=self.table.row_weights))
+
+    def log_jacobians(self) -> np.ndarray | float:
+        """What turns each row's density in standard units into one in the data's own."""
+        if (self._scale == 1).all():
+            return 0.0
+        parts = (~np.isnan(self.table.take(chunk)) for chunk in self.table.chunks())
+        return -np.concatenate([observed @ np.log(self._scale) for observed in parts])
+
+    @cached_property
+    def moments(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Mean and variance of each visible layer's state, over its observed cells."""
+        return self._moments(self.states)
+
+    def _moments(self, read: Callable[[Any], Arrays]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        which = self.table.spread(max(1000, _MOMENT_CELLS // len(self.columns)))
+        weights, sums, origins = self.table.row_weights, dict[str, Any](), dict[str, Any]()
+        for part in np.array_split(which, len(which) // 2000 + 1):
+            share = np.ones(len(part)) if weights is None else weights[part]
+            for name, states in read(part).items():
+                observed = ~np.isnan(states)
+                # From a value of each column, or a large mean would round its variance away.
+                origin = origins.setdefault(
+                    name, np.nan_to_num(np.fmax.reduce(states)).astype(float)
+                )
+                known = np.where(observed, states - origin, 0)
+                sums[name] = sums.get(name, 0) + share @ np.array([observed, known, known**2])
+        moments = {}
+        for name, (count, total, squares) in sums.items():
+            mean = np.divide(total, count, out=np.full_like(total, 0.5), where=count > 0)
+            second = np.divide(squares, count, out=np.full_like(total, 0.5), where=count > 0)
+            variance = second - mean**2
+            moments[name] = (
+                origins[name] + mean,
+                np.where(variance > 1e-12 * second, variance, 0),
+            )  # not rounding
+        return moments

@@ -1,0 +1,1 @@
+"""What an energy's derivatives tell: conditionals, scores, faults, and how offsets move."""

@@ -1,0 +1,78 @@
+"""Moving a model's offsets without changing its distribution."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytensor.tensor as pt
+from pytensor.gradient import pushforward
+
+from mfng.energy.graph import energy_graph
+from mfng.energy.probe import Probe, agree
+from mfng.graph.backend import use_backend
+from mfng.graph.function import Function, constant
+from mfng.graph.rewrite import simplify, substitute
+from mfng.graph.tree import Tree, tree_map
+from mfng.model import Arrays, Model, copy_model, once_a_model
+
+
+@dataclass
+class Biases:
+    """The parameter that adds to each layer's field, and whether these can absorb any move."""
+
+    by_layer: dict[str, str]
+    absorb_offsets: bool
+
+
+@once_a_model
+def find_biases(model: Model) -> Biases:
+    probe = Probe(model)
+    state = probe.random_state(rows=2)
+    by_layer = {}
+    for name, parameter in probe.model.params.items():
+        if parameter.ndim == 1:
+            change, effect = probe.response(parameter, state)
+            moved = [layer for layer in effect if not agree(effect[layer], 0)]
+            fits = len(moved) == 1 and effect[moved[0]].shape[1:] == change.shape
+            if fits and agree(effect[moved[0]], change):
+                by_layer[moved[0]] = name
+    # A move can be absorbed if it shifts each field alike in every state: pairwise energies.
+    absorb = all(
+        agree(shift, shift[0] if layer in by_layer else 0)
+        for offset in probe.model.offsets.values()
+        for layer, shift in probe.response(offset, state)[1].items()
+    )
+    return Biases(by_layer, absorb)
+
+
+def shift_biases(model: Model, params: Tree, moves: Tree) -> Tree:
+    """The parameters that keep the distribution when ``moves`` are added to the offsets."""
+    graph, biases = energy_graph(model), find_biases(model).by_layer
+    if not biases:
+        return params
+    tangents = tree_map(lambda offset: offset.type(), model.offsets)
+    # Any one state will do, since the shift is the same in all of them.
+    row = {name: offset.type()[None] for name, offset in model.offsets.items()}
+    slopes = graph.at([graph.slopes[layer] for layer in biases], row)
+    shifts = pushforward(slopes, list(model.offsets.values()), list(tangents.values()), "ignore")
+    inputs = {tangents[name]: moves[name] for name in tangents}
+    inputs |= {row[name].owner.inputs[0]: moves[name] for name in row}
+    inputs |= {model.params[name]: x.astype(model.dtype) for name, x in params.items()}
+    placed = substitute(simplify([x.sum(axis=0).astype(model.dtype) for x in shifts]), inputs)
+    return params | {b: params[b] - shift for b, shift in zip(biases.values(), placed, strict=True)}
+
+
+def move_offsets(model: Model, offsets: Arrays) -> None:
+    """Set the offsets, and the biases so that the distribution stays as it is."""
+    targets = {name: constant(offsets[name], model.dtype) for name in model.offsets}
+    params = shift_biases(model, model.params, tree_map(pt.sub, targets, model.offsets))
+    updates = {model.params[name]: params[name] for name in find_biases(model).by_layer.values()}
+    with use_backend("python"):
+        Function([], {}, updates | {model.offsets[name]: targets[name] for name in targets})()
+
+
+def uncentered(model: Model) -> Model:
+    """A float64 copy with the same distribution, and zero offsets if its energy allows."""
+    twin = copy_model(model, "float64")
+    if any(x.get_value().any() for x in twin.offsets.values()) and find_biases(twin).absorb_offsets:
+        move_offsets(twin, {layer.name: np.zeros(layer.width) for layer in twin.layers})
+    return twin

@@ -1,0 +1,133 @@
+"""Tests of a user's energy, at random parameters, for what the samplers assume."""
+
+import numpy as np
+from pytensor.graph.traversal import ancestors
+
+from mfng.energy.probe import Probe, agree
+from mfng.errors import UserError
+from mfng.model import Arrays, Layer, Model, once_a_model
+
+_TRIALS = 256
+_TRAINER_KEYS = ("update", "epoch", "train_seconds", "learning_rate", "phase")
+
+
+def check_model(model: Model) -> None:
+    """Raise a `UserError` that explains what is wrong with the model's energy, if anything is.
+
+    Training, evaluating and sampling call this themselves.
+
+    Args:
+        model: It is left as it is: the tests run on a copy, at random parameters.
+
+    Example:
+        >>> import mfng
+        >>> mfng.check_model(mfng.DBM([6, 4]))
+    """
+    _check_once(model)
+
+
+@once_a_model
+def _check_once(model: Model) -> None:
+    try:
+        _check(Probe(model))
+    except UserError as error:
+        raise UserError(f"{type(model).__name__}: {error}") from None
+    except (ValueError, TypeError, LookupError, AssertionError) as error:
+        raise UserError(
+            f"{type(model).__name__}: its energy, penalty or monitors fail on random rows, with "
+            f"{type(error).__name__}: {str(error).splitlines()[0] if str(error) else ''}. Check "
+            "the shapes, the parameters' names, and that the state is read by layer name: "
+            f"{', '.join(model.offsets)}."
+        ) from error
+
+
+def _check(probe: Probe) -> None:
+    if not probe.model.params:
+        raise UserError("there is nothing to train. Call self.add_parameter in __init__.")
+    used = set(ancestors([probe.graph.raw_energy]))
+    for name, parameter in probe.model.params.items():
+        if parameter not in used:
+            raise UserError(
+                f"the energy does not use the parameter '{name}'. Use it, or remove it."
+            )
+    state = probe.random_state(rows=3)
+    energy = probe.energy(state)
+    if energy.shape != (3,):
+        raise UserError(f"the energy of 3 rows has shape {energy.shape}. Sum over axis=1 only.")
+    if not np.isfinite(energy).all():
+        raise UserError(
+            "the energy is not finite at random parameters. Look for a log, a root or a division."
+        )
+    if not agree(probe.energy({name: x[:2] for name, x in state.items()}), energy[:2]):
+        raise UserError("one row's energy depends on the other rows. Sum over axis=1 only.")
+    for layer in probe.model.layers:
+        is_real = layer.units.value_kind == "real"
+        (_check_gaussian if is_real else _check_discrete)(probe, layer, state)
+    _check_extras(probe)
+
+
+def _check_extras(probe: Probe) -> None:
+    state = probe.graph.state
+    penalty = probe.model.penalty(dict(state))
+    if penalty is not None and getattr(penalty, "ndim", None) != 0:
+        raise UserError("penalty must return a PyTensor scalar. Sum it.")
+    for name, value in probe.model.monitors(dict(state), dict(state)).items():
+        if name in _TRAINER_KEYS:
+            raise UserError(f"the monitor '{name}' has a name that the trainer logs. Rename it.")
+        if getattr(value, "ndim", None) != 0:
+            raise UserError(f"the monitor '{name}' must be a PyTensor scalar. Take its mean.")
+
+
+def _move_single_units(probe: Probe, layer: Layer) -> tuple[Arrays, Arrays, np.ndarray]:
+    """Two states that differ in one unit a row, and the columns in which they do."""
+    units = np.resize(probe.generator.permutation(layer.size), _TRIALS)
+    moved = np.arange(layer.width) // layer.units.columns_per_unit == units[:, None]
+    before = probe.random_state(len(units))
+    other = probe.random_state(len(units))[layer.name]
+    return before, before | {layer.name: np.where(moved, other, before[layer.name])}, moved
+
+
+def _check_discrete(probe: Probe, layer: Layer, state: Arrays) -> None:
+    name = layer.name
+    before, after, moved = _move_single_units(probe, layer)
+    slope = probe.slopes(before)[name]
+    change = (slope * (after[name] - before[name])).sum(axis=1)
+    is_affine = agree(probe.slopes(after)[name][moved], slope[moved])
+    if not is_affine or not agree(probe.energy(before) - probe.energy(after), change):
+        raise UserError(
+            f"the energy is not linear in each single unit of layer '{name}'. A unit may not "
+            "multiply itself (mfng.symmetric(J, layer.units) removes such terms), nor pass "
+            "through a comparison or a nonlinear function."
+        )
+    elsewhere = state | {name: probe.random_state(3)[name]}
+    if not layer.lateral and not agree(probe.slopes(elsewhere)[name], probe.slopes(state)[name]):
+        raise UserError(
+            f"units of layer '{name}' interact with each other, so they cannot be sampled at once. "
+            "Declare the layer with lateral=True."
+        )
+
+
+def _check_gaussian(probe: Probe, layer: Layer, state: Arrays) -> None:
+    name, values = layer.name, state[layer.name]
+
+    def slope(at: np.ndarray) -> np.ndarray:
+        return probe.slopes(state | {name: at})[name]
+
+    field = slope(np.zeros_like(values))
+    precision = field - slope(np.ones_like(values))
+    wide = 4 * values
+    gain = probe.energy(state | {name: 0 * values}) - probe.energy(state | {name: wide})
+    is_quadratic = agree(slope(wide), field - precision * wide) and agree(
+        gain, ((field - precision * wide / 2) * wide).sum(axis=1)
+    )
+    if layer.lateral or not is_quadratic:
+        raise UserError(
+            f"the energy of the Gaussian layer '{name}' is not a diagonal quadratic. Write it as "
+            "precision * x**2 / 2 - field * x, with no products among its units and no "
+            "lateral=True."
+        )
+    if not (precision > 0).all():
+        raise UserError(
+            f"the Gaussian layer '{name}' has no finite variance. Add a positive term such as "
+            "(x**2 * exp(-log_variance) / 2).sum(axis=1) to the energy."
+        )

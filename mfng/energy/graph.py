@@ -1,0 +1,184 @@
+"""What follows from an energy graph: conditionals, couplings, scores and who touches whom.
+
+Everything is differentiated on fresh placeholders and substituted afterwards. Otherwise a
+derivative would leak through layers that were computed from the one in question.
+"""
+
+import itertools
+from collections.abc import Iterable
+from functools import cached_property
+
+import pytensor
+import pytensor.tensor as pt
+from pytensor.gradient import pullback, pushforward
+
+from mfng.errors import UserError
+from mfng.graph.rewrite import simplify, substitute
+from mfng.graph.tree import Tensor, Tree
+from mfng.model import Model, once_a_model
+from mfng.units import NaturalParameters
+
+
+def depends_on(output: Tensor, variable: Tensor) -> bool:
+    """Whether the value depends on it. Ancestry would also count a borrowed shape."""
+    slope = pt.grad(
+        output.sum(), variable, disconnected_inputs="ignore", return_disconnected="none"
+    )
+    return slope is not None
+
+
+class EnergyGraph:
+    """Graphs derived from one model, on the placeholders `state`. Get it from `energy_graph`."""
+
+    def __init__(self, model: Model) -> None:
+        self.layers = {layer.name: layer for layer in model.layers}
+        self.params, self.offsets, self.dtype = model.params, model.offsets, model.dtype
+        self.state = {name: pt.matrix(name, dtype=self.dtype) for name in self.layers}
+        # Without this, a literal such as 0.1 would turn a float32 energy into float64.
+        with pytensor.config.change_flags(floatX=self.dtype):
+            energy = model.energy(dict(self.state))
+        if getattr(energy, "ndim", None) != 1 or not hasattr(energy, "owner"):
+            raise UserError(
+                f"{type(model).__name__}.energy must return a PyTensor vector, one value a row. "
+                "Sum over the units only, with .sum(axis=1)."
+            )
+        self.raw_energy = energy.astype(self.dtype)
+
+    def at(self, expression: Tensor, state: Tree) -> Tensor:
+        """An expression, or a list of them, with the placeholders replaced by ``state``."""
+        return substitute(expression, {self.state[name]: x for name, x in state.items()})
+
+    def _tidy(self, graphs: Iterable[Tensor]) -> list[Tensor]:
+        return simplify([graph.astype(self.dtype) for graph in graphs])
+
+    @cached_property
+    def energy(self) -> Tensor:
+        return self._tidy([self.raw_energy])[0]
+
+    def log_weight(self, state: Tree) -> Tensor:
+        """log p* = E(0) - E(state). Measured from the zero state, it does not depend on offsets."""
+        zero = {name: pt.zeros((1, x.shape[0]), self.dtype) for name, x in self.offsets.items()}
+        return self.at(self.energy, zero).sum() - self.at(self.energy, state)
+
+    @cached_property
+    def slopes(self) -> Tree:
+        """Minus the derivative of the energy by each layer: the log-odds of a binary one."""
+        states = list(self.state.values())
+        slopes = pt.grad(-self.raw_energy.sum(), states, disconnected_inputs="ignore")
+        return dict(zip(self.state, slopes, strict=True))
+
+    @cached_property
+    def natural(self) -> dict[str, NaturalParameters]:
+        """Natural parameters of each unit's distribution given all the other units."""
+        return {
+            name: tuple(
+                self._tidy(layer.units.natural_parameters(self.slopes[name], self.state[name]))
+            )
+            for name, layer in self.layers.items()
+        }
+
+    @cached_property
+    def couplings(self) -> Tree:
+        """For lateral layers whose couplings do not depend on any state: row j is what unit j
+        adds to the layer's field.
+        """
+        found = {}
+        for name, x in self.state.items():
+            if self.layers[name].lateral:
+                tangent = x.type()
+                [change] = self._tidy([pushforward(self.slopes[name], x, tangent, "ignore")])
+                if not any(depends_on(change, other) for other in self.state.values()):
+                    width = self.offsets[name].shape[0]
+                    blank = {
+                        self.state[n]: pt.zeros((width, o.shape[0]), self.dtype)
+                        for n, o in self.offsets.items()
+                    }
+                    found[name] = substitute(
+                        change, blank | {tangent: pt.eye(width, dtype=self.dtype)}
+                    )
+        return found
+
+    @cached_property
+    def neighbours(self) -> dict[str, set[str]]:
+        return {
+            name: {other for other, x in self.state.items() if depends_on(slope, x)} - {name}
+            for name, slope in self.slopes.items()
+        }
+
+    def independent(self, names: Iterable[str]) -> bool:
+        """Whether all units of these layers are independent, given the other layers."""
+        names = set(names)
+        return not any(self.layers[n].lateral or self.neighbours[n] & names for n in names)
+
+    def summable(self, names: Iterable[str]) -> list[str]:
+        """The independent layers among these that leave least behind when they are summed out."""
+
+        def worth(subset: tuple[str, ...]) -> tuple[int, int]:
+            layers = [self.layers[name] for name in subset]
+            continuous = sum(layer.units.count_levels(layer.size) is None for layer in layers)
+            return continuous, sum(layer.width for layer in layers)
+
+        subsets: list[tuple[str, ...]] = [()]
+        for name in names:
+            subsets += [(*s, name) for s in subsets if self.independent([*s, name])]
+            subsets = sorted(subsets, key=worth, reverse=True)[:256]  # bounds very deep models
+        return list(subsets[0])
+
+    def with_fixed_variance(self) -> list[str]:
+        """All layers but Gaussian ones whose precision depends on the state."""
+        states = self.state.values()
+        return [
+            name
+            for name, (_, *precision) in self.natural.items()
+            if not any(depends_on(p, x) for p in precision for x in states)
+        ]
+
+    def sweep_order(self, names: Iterable[str]) -> list[str]:
+        """Layers in blocks that do not touch, starting next to the data: odd, then even."""
+        blocks: list[list[str]] = []
+        for name in sorted(names, key=lambda name: self.layers[name].visible):
+            home = next((b for b in blocks if not self.neighbours[name] & set(b)), None)
+            if home is None:
+                blocks.append([name])
+            else:
+                home.append(name)
+        return list(itertools.chain(*blocks))
+
+    @cached_property
+    def _tangents(self) -> tuple[Tree, Tensor]:
+        tangents = {name: parameter.type() for name, parameter in self.params.items()}
+        change = pushforward(
+            self.raw_energy, list(self.params.values()), list(tangents.values()), "ignore"
+        )
+        return tangents, self._tidy([change])[0]
+
+    @cached_property
+    def _cotangents(self) -> tuple[Tensor, list[Tensor]]:
+        weights = pt.vector("weights", dtype=self.dtype)
+        sums = pullback(
+            self.raw_energy, list(self.params.values()), weights, disconnected_inputs="ignore"
+        )
+        return weights, self._tidy(sums)
+
+    def scores_times(self, state: Tree, vector: Tree) -> Tensor:
+        """S y, where row m of S is the score dE/dtheta of row m of ``state``."""
+        tangents, change = self._tangents
+        inputs = {self.state[name]: value for name, value in state.items()}
+        return substitute(change, inputs | {tangents[name]: vector[name] for name in tangents})
+
+    def weighted_scores(self, state: Tree, weights: Tensor) -> Tree:
+        """S' w."""
+        placeholder, sums = self._cotangents
+        inputs = {self.state[name]: value for name, value in state.items()}
+        return dict(
+            zip(self.params, substitute(sums, inputs | {placeholder: weights}), strict=True)
+        )
+
+    def mean_score(self, state: Tree) -> Tree:
+        rows = next(iter(state.values())).shape[0]
+        return self.weighted_scores(state, pt.alloc(1 / rows.astype(self.dtype), rows))
+
+
+@once_a_model
+def energy_graph(model: Model) -> EnergyGraph:
+    return EnergyGraph(model)

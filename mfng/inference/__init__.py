@@ -1,0 +1,1 @@
+"""Questions to a trained model, answered in the user's own columns."""

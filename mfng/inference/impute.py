@@ -1,0 +1,108 @@
+"""mfng.impute."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mfng.coding.rows import Rows
+from mfng.coding.values import columns_as_read, to_frame, to_series
+from mfng.component import Count, Natural, checked
+from mfng.datasets.sources import Array, File, as_dataset
+from mfng.energy.checks import check_model
+from mfng.inference.files import Fill, filled_array, refuse_words_in_array, write_filled
+from mfng.model import Model
+from mfng.progress import log
+from mfng.sampling.completion import DEFAULT_SWEEPS, Completer
+from mfng.sampling.draw import decode, draw_states
+from mfng.storage.outputs import check_output
+from mfng.storage.tables import TABLE_SUFFIXES
+from mfng.tables.table import table_of
+
+
+def _fills(model: Model, rows: Rows, draws: int | None, seed: int, steps: int) -> list[Fill]:
+    if not rows.missing:
+        log.warning("%s has no empty cell in the model's columns.", rows.table.source)
+        return [rows.codes] * (draws or 1)
+    check_model(model)
+    if draws is None:
+        complete = Completer(model, steps)
+        return [lambda part: complete(rows.states(part), seed)]
+    codes = np.tile(rows.codes(slice(None)), (draws, 1, 1))
+    gappy = np.flatnonzero(np.isnan(codes[0]).any(axis=1))
+    drawn = decode(model, draw_states(model, draws, steps, seed, rows.states(gappy)))
+    codes[:, gappy] = drawn.reshape(len(gappy), draws, -1).swapaxes(0, 1)
+    return [copy.__getitem__ for copy in codes]
+
+
+def _filled_frame(rows: Rows, fill: Fill) -> pd.DataFrame:
+    table, frame = rows.table, to_frame(rows.table)
+    gaps, codes = np.isnan(table.take(slice(None))), fill(slice(None))
+    for unit, column in enumerate(columns_as_read(rows)):
+        if (empty := gaps[:, unit]).any():
+            known = frame.iloc[~empty, table.columns[unit]].set_axis(np.flatnonzero(~empty))
+            guesses = to_series(column, codes[empty, unit]).set_axis(np.flatnonzero(empty))
+            # Read from a file, whole numbers and truth values with gaps have a wider type.
+            if (
+                known.empty
+                or known.dtype == "category"
+                or (table.text and guesses.dtype.kind in "ib")
+            ):
+                known = known.astype(guesses.dtype)
+            whole = pd.concat([known, guesses]).sort_index()
+            frame.isetitem(table.columns[unit], whole.set_axis(frame.index))
+    return frame if table.frame is not None else frame.drop(columns="", errors="ignore")
+
+
+@checked
+def impute(
+    model: Model,
+    data: Any,
+    draws: Count | None = None,
+    seed: Natural = 0,
+    *,
+    steps: Count = DEFAULT_SWEEPS,
+    out: Path | None = None,
+) -> Any:
+    """Fill each empty cell of the model's columns, given the rest of its row.
+
+    Returns a copy in which all other cells are as they were: a DataFrame, with the input's index
+    and types, if its columns have names, and an array otherwise.
+
+    Args:
+        model: It is left as it is.
+        data: A path, an array, a sparse matrix, a DataFrame or a dataset.
+        draws: Return a list of this many copies, each filled with a sample. By default there is
+            one, filled with best guesses: the likeliest category, or the mean.
+        seed: Decides all draws.
+        steps: Sweeps for each row.
+        out: Write this file and return nothing. Draws go one below the other, after a column
+            `draw`.
+
+    Example:
+        >>> import mfng, pandas as pd
+        >>> frame = pd.DataFrame({"rain": ["yes", "no"] * 50, "sky": ["grey", "blue"] * 50})
+        >>> model = mfng.BoltzmannMachine(2)
+        >>> lines = mfng.Trainer(mfng.datasets.Array(frame), model, updates=200).train()
+        >>> mfng.impute(model, pd.DataFrame({"rain": ["no"], "sky": [None]})).sky.tolist()
+        ['blue']
+    """
+    dataset = as_dataset(data)
+    rows = Rows(table_of(dataset).with_blank_rows(), model)
+    is_transposed = isinstance(dataset, Array | File) and dataset.transpose
+    if out:
+        check_output(out, TABLE_SUFFIXES, model, dataset)
+        refuse_words_in_array(out, rows.columns)
+        fills = _fills(model, rows, draws, seed, steps)
+        return write_filled(out, rows, fills, is_transposed, numbered=draws is not None)
+    table, copies = rows.table, []
+    for fill in _fills(model, rows, draws, seed, steps):
+        if table.names or isinstance(data, pd.DataFrame):
+            filled = _filled_frame(rows, fill)
+        elif table.words or table.frame is not None:
+            filled = _filled_frame(rows, fill).to_numpy()
+        else:
+            filled = filled_array(rows, fill)
+        copies.append(filled.T if is_transposed else filled)
+    return copies if draws else copies[0]

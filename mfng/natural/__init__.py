@@ -1,0 +1,1 @@
+"""The metric, its Kronecker approximation and the solvers."""

@@ -1,0 +1,1 @@
+"""Files and arrays as tables of numbers, before any model interprets them."""

@@ -1,0 +1,74 @@
+"""One pass over a table: the values that each column takes."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mfng.errors import UserError
+from mfng.tables.table import Table, Value, spell
+
+MAX_CATEGORIES = 100
+
+
+@dataclass
+class Survey:
+    """One column's distinct values, or None if they are many, and whether it has empty cells."""
+
+    values: set[Value] | None = field(default_factory=set)
+    has_gaps: bool = False
+
+
+def survey(table: Table) -> list[Survey]:
+    """Of the columns in use, a chunk at a time."""
+    found = [Survey() for _ in table.columns]
+    for chunk in table.chunks():
+        block = table.take(chunk)
+        block = block.view(np.uint8) if block.dtype == bool else block
+        _refuse(table, chunk, np.isinf(block), "is infinite")
+        if table.binarize:
+            _refuse(table, chunk, (block < 0) | (block > table.white), "is outside the grey scale")
+            block = np.sign(block)  # 0 or 1, like the binarized cells
+        low, high, empty = np.fmin.reduce(block), np.fmax.reduce(block), np.isnan(block)
+        two_valued, gaps = ((block == low) | (block == high) | empty).all(axis=0), empty.any(axis=0)
+        for column, seen in enumerate(found):
+            seen.has_gaps |= bool(gaps[column])
+            if seen.values is not None:
+                cells = np.unique(
+                    [low[column], high[column]] if two_valued[column] else block[:, column]
+                )
+                numbers = cells[~np.isnan(cells)][: MAX_CATEGORIES + 1].astype(float).tolist()
+                words = table.words.get(table.columns[column])
+                seen.values.update([words[int(x)] for x in numbers] if words else numbers)
+                seen.values = seen.values if len(seen.values) <= MAX_CATEGORIES else None
+    return found
+
+
+def with_declared(table: Table, surveys: list[Survey]) -> list[Survey]:
+    """As if each declared category had been seen."""
+    declared = (table.categories.get(column, ()) for column in table.columns)
+    return [
+        seen if seen.values is None else Survey(seen.values.union(values), seen.has_gaps)
+        for seen, values in zip(surveys, declared, strict=True)
+    ]
+
+
+def _refuse(table: Table, chunk: slice, wrong: np.ndarray, reason: str) -> None:
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0]
+        raise UserError(f"{table.name_cell(chunk.start + row, column)} {reason}. Correct it.")
+
+
+def column_cells(table: Table, column: int) -> np.ndarray:
+    """All of one column in use, as stored."""
+    single = table.with_columns([table.columns[column]])
+    return np.concatenate([single.take(chunk)[:, 0] for chunk in single.chunks()]).astype(float)
+
+
+def point_at(table: Table, column: int, is_wrong: Callable[[Value], bool]) -> str:
+    """The place and the text of a column's first such cell, to start a message."""
+    words = table.words.get(table.columns[column])
+    for row, cell in enumerate(column_cells(table, column).tolist()):
+        if not np.isnan(cell) and is_wrong(value := words[int(cell)] if words else cell):
+            return f"{table.name_cell(row, column)}: '{spell(value)}'"
+    raise AssertionError("the survey saw such a cell")
