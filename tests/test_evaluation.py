@@ -185,7 +185,9 @@ def test_the_standard_error_of_ais_matches_its_spread_over_seeds():
     evaluator, results = Evaluator(model, Settings("ais", steps=20, max_steps=20)), []
     for evaluator.settings.seed in range(100):
         results.append(evaluator.partition({"v": data.astype("f")}))
-    forward, reverse, stated = np.array([(x.forward, x.reverse, x.stderr) for x in results]).T
+    forward, reverse, stated = np.array(
+        [(x.log_z_forward, x.log_z_reverse, x.log_z_stderr) for x in results]
+    ).T
     spread = max(forward.std(), reverse.std())
     assert spread > 0.01 and stated.mean() == pytest.approx(spread, rel=0.25)
     assert abs(forward.mean() - exact) < 0.4 * spread

@@ -2,12 +2,14 @@
 
 import itertools
 import math
+import re
 import signal
 
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from oracle import ROOT
 from scipy.special import logsumexp
 
 import mfng
@@ -86,7 +88,9 @@ def test_units():
     np.testing.assert_allclose(estimate.per_row, log_p, atol=0.05)
     counts = (mfng.sample(model, 4000, steps=100)[:, None] == grid).all(axis=2).mean(axis=0)
     np.testing.assert_allclose(counts, np.exp(log_p), atol=0.025)
-    assert mfng.impute(model, [[2, 2, np.nan], [0, 0, np.nan]])[:, 2].tolist() == [2, 0]
+    chances = np.exp(log_p[-3:] - logsumexp(log_p[-3:]))
+    third = np.array(mfng.impute(model, [[2, 2, np.nan]], draws=2000, steps=20))[:, 0, 2]
+    assert third.mean() == pytest.approx(chances @ [0, 1, 2], abs=0.06)
 
 
 class Guessing(mfng.PositivePhase):
@@ -212,3 +216,13 @@ def test_update_rule(rows, tmp_path):
     expected, _ = train(rows, learning_rate=0.1, **built_in, **usual)
     np.testing.assert_allclose(weights(ours), weights(expected), atol=1e-10)
     assert type(mfng.load_config(tmp_path / "config.yaml").update_rules[0]) is Rewritten
+
+
+def test_the_page_on_extending():
+    [code], names = (
+        re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S),
+        {},
+    )
+    exec(code.replace("IsingLattice(3)", "IsingLattice(3, rows=200)"), names)
+    norms = np.linalg.norm(names["model"].params["W1"].get_value(), axis=0)
+    assert norms.max() == pytest.approx(0.5)

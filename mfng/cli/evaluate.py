@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from mfng.cli.options import (
-    DATA_HELP,
+    MODEL,
     add_command,
-    add_data_options,
-    add_seed,
     add_settings,
     add_workers,
     call,
@@ -84,7 +82,7 @@ def conditioning_command(options: argparse.Namespace) -> None:
 
 
 def report_command(options: argparse.Namespace) -> None:
-    """Write one self-contained page about a run, or compare several."""
+    """Write one self-contained page of HTML about a run, or compare several."""
     from mfng.cli.report_page import render_report  # matplotlib takes a second to import
 
     check_output(options.out, (".html", ".htm"))
@@ -94,7 +92,7 @@ def report_command(options: argparse.Namespace) -> None:
 
 
 def register(commands: Any) -> None:
-    likelihood = add_command(commands, evaluate_command, model=True)
+    likelihood = add_command(commands, evaluate_command, *MODEL, "--data", "--json", "--seed")
     add_settings(
         likelihood,
         Settings,
@@ -108,19 +106,12 @@ def register(commands: Any) -> None:
     likelihood.add_argument("--per-row", type=Path, metavar="FILE", help="save each row's score")
     add_workers(likelihood, "share out the AIS chains")
 
-    layers = add_command(commands, layers_command, model=True)
+    layers = add_command(commands, layers_command, *MODEL, "--data", "--json", "--seed")
     layers.add_argument("--labels", metavar="FILE", help="one label for each row of DATA")
     add_settings(layers, analyze_layers, rows="how many of them to use")
-    for parser in (likelihood, layers):
-        parser.add_argument("--data", metavar="DATA", help=DATA_HELP)
-        add_data_options(parser)
 
-    hessian = add_command(commands, conditioning_command, model=True)
+    hessian = add_command(commands, conditioning_command, *MODEL, "--json", "--seed")
     add_settings(hessian, conditioning, samples="far more than the weights, if you can")
-    for parser in (likelihood, layers, hessian):
-        parser.add_argument("--json", action="store_true")
-        add_seed(parser)
 
-    report = add_command(commands, report_command)
+    report = add_command(commands, report_command, "--trust", "--backend", "--out")
     report.add_argument("runs", type=Path, nargs="+", metavar="RUN")
-    report.add_argument("--out", type=Path, required=True, metavar="FILE.html")

@@ -4,16 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from mfng.cli.options import (
-    DATA_HELP,
-    add_command,
-    add_data_options,
-    add_seed,
-    add_time_budget,
-    call,
-    column_list,
-    open_data,
-)
+from mfng.cli.options import add_command, call, column_list, open_data
 from mfng.cli.train import default_folder
 from mfng.fitting.fit import fit
 
@@ -33,8 +24,7 @@ def fit_command(options: argparse.Namespace) -> None:
 
 
 def register(commands: Any) -> None:
-    parser = add_command(commands, fit_command, trust=False)
-    parser.add_argument("data", metavar="DATA", help=DATA_HELP)
+    parser = add_command(commands, fit_command, "data", "-t --time-budget", "--seed", "--backend")
     parser.add_argument(
         "--hidden",
         type=_sizes,
@@ -44,10 +34,7 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="RUN", help="default: runs/ and the file's name"
     )
-    add_seed(parser)
-    add_time_budget(parser, "for everything but compiling")
     for flag, what in [("--categorical", "categories"), ("--real", "measurements")]:
         parser.add_argument(
             flag, type=column_list, default=[], metavar="A,B", help=f"columns that hold {what}"
         )
-    add_data_options(parser)

@@ -58,4 +58,4 @@ def info_command(options: argparse.Namespace) -> None:
 
 
 def register(commands: Any) -> None:
-    add_command(commands, info_command, trust=False)
+    add_command(commands, info_command, "--backend")

@@ -4,17 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from mfng.cli.options import (
-    DATA_HELP,
-    add_command,
-    add_data_options,
-    add_seed,
-    add_settings,
-    call,
-    number,
-    open_data,
-    open_model,
-)
+from mfng.cli.options import MODEL, add_command, add_settings, call, number, open_data, open_model
 from mfng.errors import UserError
 from mfng.inference.couplings import couplings
 from mfng.inference.impute import impute
@@ -67,7 +57,7 @@ def _assignment(text: str) -> tuple[str, str]:
 
 
 def register(commands: Any) -> None:
-    drawing = add_command(commands, sample_command, model=True)
+    drawing = add_command(commands, sample_command, *MODEL, "--out", "--seed")
     drawing.add_argument("-n", type=number, default=64, help="how many (64)")
     drawing.add_argument(
         "--given",
@@ -83,17 +73,10 @@ def register(commands: Any) -> None:
         temperature="divides the energy",
         thin="take many samples from each chain, this many sweeps apart",
     )
-    filling = add_command(commands, impute_command, model=True)
+    filling = add_command(commands, impute_command, *MODEL, "data", "--out", "--seed")
     add_settings(filling, impute, steps="sweeps a row", draws="write so many sampled copies")
-    features = add_command(commands, transform_command, model=True)
+    features = add_command(commands, transform_command, *MODEL, "data", "--out")
     features.add_argument("--layer", metavar="NAME", help="such as h1 (default: the last)")
-    pairs = add_command(commands, couplings_command, model=True, backend=False)
-    for parser in (drawing, filling, features, pairs):
-        parser.add_argument("--out", type=Path, required=True, metavar="FILE")
-    for parser in (drawing, filling):
-        add_seed(parser)
-    for parser in (filling, features):
-        parser.add_argument("data", metavar="DATA", help=DATA_HELP)
-        add_data_options(parser)
-    plain = add_command(commands, export_command, model=True, backend=False)
+    add_command(commands, couplings_command, "model", "--trust", "--out")
+    plain = add_command(commands, export_command, "model", "--trust")
     plain.add_argument("out", type=Path, metavar="OUT.npz")

@@ -29,26 +29,33 @@ def whole(minimum: int, maximum: int = 10**9) -> Callable[[str], int]:
     return parse
 
 
-def add_command(
-    commands: Any,
-    run: Callable[..., Any],
-    model: bool = False,
-    backend: bool = True,
-    trust: bool = True,
-) -> argparse.ArgumentParser:
-    """A subcommand named and described by its function."""
+_SHARED: dict[str, dict[str, Any]] = {
+    "model": {"type": Path, "metavar": "MODEL", "help": "a run folder or an exported file"},
+    "config": {"type": Path, "metavar": "CONFIG"},
+    "data": {"metavar": "DATA", "help": DATA_HELP},
+    "--data": {"metavar": "DATA", "help": DATA_HELP},
+    "--out": {"type": Path, "required": True, "metavar": "PATH"},
+    "--set": {"action": "append", "default": [], "metavar": "KEY=VALUE", "help": "such as seed=2"},
+    "-t --time-budget": {"type": float, "metavar": "SECONDS", "help": "without compiling"},
+    "--seed": {"type": whole(0, 2**62 - 1), "default": 0, "metavar": "N"},
+    "--json": {"action": "store_true"},
+    "--backend": {"choices": BACKENDS, "help": "default: numba"},
+    "--trust": {"action": "store_true", "help": "let YAML call any Python code"},
+}
+MODEL = ("model", "--trust", "--backend")
+TRAINING = ("config", "--set", "-t --time-budget", "--trust", "--backend")
+
+
+def add_command(commands: Any, run: Callable[..., Any], *shared: str) -> argparse.ArgumentParser:
+    """A subcommand named and described by its function, with some of the `_SHARED` arguments."""
     parser: argparse.ArgumentParser = commands.add_parser(
         run.__name__.removesuffix("_command"), help=run.__doc__, description=run.__doc__
     )
     parser.set_defaults(run=run)
-    if model:
-        parser.add_argument(
-            "model", type=Path, metavar="MODEL", help="a run folder or an exported file"
-        )
-    if backend:
-        parser.add_argument("--backend", choices=BACKENDS, help="default: numba")
-    if trust:
-        parser.add_argument("--trust", action="store_true", help="let YAML call any Python code")
+    for name in shared:
+        parser.add_argument(*name.split(), **_SHARED[name])
+    if "data" in shared or "--data" in shared:
+        add_data_options(parser)
     return parser
 
 
@@ -76,14 +83,6 @@ def add_settings(parser: argparse.ArgumentParser, owner: Any, **helps: str) -> N
 
 def number(text: str) -> float:
     return int(text) if text.isdecimal() else float(text)
-
-
-def add_time_budget(parser: argparse.ArgumentParser, remark: str) -> None:
-    parser.add_argument("-t", "--time-budget", type=float, metavar="SECONDS", help=remark)
-
-
-def add_seed(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--seed", type=whole(0, 2**62 - 1), default=0, metavar="N")
 
 
 def add_workers(parser: argparse.ArgumentParser, remark: str) -> None:
@@ -118,6 +117,11 @@ def data_options(options: argparse.Namespace) -> dict[str, Any]:
     if options.weights and Path(options.weights).is_file():
         chosen["weights"] = as_dataset(options.weights)
     return chosen
+
+
+def overrides_of(options: argparse.Namespace) -> list[str]:
+    budget = [] if options.time_budget is None else [f"time_budget={options.time_budget}"]
+    return [*options.set, *budget]
 
 
 def open_model(options: argparse.Namespace) -> Model:

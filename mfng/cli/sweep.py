@@ -1,18 +1,17 @@
 """mfng sweep."""
 
 import argparse
-from pathlib import Path
 from typing import Any
 
+from mfng.callbacks.likelihood import Likelihood
 from mfng.cli.options import (
-    DATA_HELP,
+    TRAINING,
     add_command,
-    add_data_options,
-    add_time_budget,
+    add_settings,
     add_workers,
     find_config,
     open_data,
-    whole,
+    overrides_of,
 )
 from mfng.cluster.grid import expand
 from mfng.cluster.pool import open_pool
@@ -28,10 +27,9 @@ def _cell(value: Any) -> str:
 
 
 def sweep_command(options: argparse.Namespace) -> None:
-    """Run a grid of settings and rank the runs. Run it again to finish what is unfinished."""
-    grid, overrides = expand(options.grid), list(options.set)
-    if options.time_budget is not None:
-        overrides.append(f"time_budget={options.time_budget}")
+    """Run a grid of settings and rank the runs, on --data if given. Run it again to finish."""
+    grid, overrides = expand(options.grid), overrides_of(options)
+    Likelihood(max_steps=options.max_steps)  # checks it
     data = open_data(options) if options.data else None
     sweep = Sweep(
         find_config(options.config), options.out, overrides, data, options.max_steps, options.trust
@@ -60,21 +58,7 @@ def sweep_command(options: argparse.Namespace) -> None:
 
 
 def register(commands: Any) -> None:
-    parser = add_command(commands, sweep_command)
-    parser.add_argument("config", type=Path, metavar="CONFIG")
+    parser = add_command(commands, sweep_command, *TRAINING, "--data", "--out")
     parser.add_argument("--grid", action="append", default=[], metavar="KEY=V1,V2")
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
-    parser.add_argument(
-        "--set", action="append", default=[], metavar="KEY=VALUE", help="for every point"
-    )
-    add_time_budget(parser, "for each point")
-    parser.add_argument("--data", metavar="DATA", help=f"held-out rows to rank by: {DATA_HELP}")
-    parser.add_argument(
-        "--max-steps",
-        type=whole(1),
-        default=8000,
-        metavar="N",
-        help="temperatures of the longest AIS run (8000)",
-    )
+    add_settings(parser, Likelihood, max_steps="temperatures of the longest AIS run")
     add_workers(parser, "default: one for each core")
-    add_data_options(parser)

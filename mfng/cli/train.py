@@ -5,7 +5,7 @@ import itertools
 from pathlib import Path
 from typing import Any
 
-from mfng.cli.options import add_command, add_time_budget, find_config
+from mfng.cli.options import TRAINING, add_command, find_config, overrides_of
 from mfng.config.load import load_trainers, stored_budgets
 from mfng.errors import UserError
 from mfng.graph.backend import use_backend
@@ -43,9 +43,7 @@ def summarize(out: Path, lines: list[dict[str, Any]]) -> str:
 
 def train_command(options: argparse.Namespace) -> None:
     """Train from a YAML file."""
-    config, out, overrides = find_config(options.config), options.out, list(options.set)
-    if options.time_budget is not None:
-        overrides.append(f"time_budget={options.time_budget}")
+    config, out, overrides = find_config(options.config), options.out, overrides_of(options)
     trainers = load_trainers(config, overrides, options.trust)
     for trainer in trainers:
         trainer.backend = options.backend or trainer.backend
@@ -68,20 +66,11 @@ def train_command(options: argparse.Namespace) -> None:
 
 
 def register(commands: Any) -> None:
-    parser = add_command(commands, train_command)
-    parser.add_argument("config", type=Path, metavar="CONFIG")
+    parser = add_command(commands, train_command, *TRAINING)
     parser.add_argument(
         "--out", type=Path, metavar="RUN", help="default: runs/ and the config's name"
     )
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="such as direction.damping=0.3",
-    )
     parser.add_argument("--resume", action="store_true", help="continue from the checkpoint in RUN")
-    add_time_budget(parser, "training seconds, without compiling and evaluating")
     parser.add_argument(
         "--dry-run", action="store_true", help="check the config and the data, then stop"
     )

@@ -4,8 +4,7 @@ import numpy as np
 
 from mfng.coding.columns import column_labels, file_order, model_columns
 from mfng.errors import UserError
-from mfng.graph.backend import use_backend
-from mfng.graph.function import Function
+from mfng.graph.function import compute
 from mfng.model import Model
 from mfng.models.boltzmann import BoltzmannMachine, coupling_matrix
 from mfng.units import Spin
@@ -18,8 +17,7 @@ def _by_unit(model: Model) -> np.ndarray:
     """
     if not isinstance(model, BoltzmannMachine) or len(model.layers) > 1:
         raise UserError("Only a pairwise model has couplings. Fit one with --hidden none.")
-    with use_backend("python"):
-        matrix = Function([], {"J": coupling_matrix(model, "J")})()["J"].astype(float)
+    matrix = compute({"J": coupling_matrix(model, "J")})["J"].astype(float)
     size, units = model.layers[0].size, model.layers[0].units
     if units.value_kind == "binary":
         return 4 * matrix if isinstance(units, Spin) else matrix

@@ -8,11 +8,10 @@ from pytensor.gradient import pushforward
 
 from mfng.energy.graph import energy_graph
 from mfng.energy.probe import Probe, agree
-from mfng.graph.backend import use_backend
-from mfng.graph.function import Function, constant
+from mfng.graph.function import compute, constant
 from mfng.graph.rewrite import simplify, substitute
 from mfng.graph.tree import Tree, tree_map
-from mfng.model import Arrays, Model, copy_model, once_a_model
+from mfng.model import Arrays, Model, copy_model, once_a_model, set_arrays
 
 
 @dataclass
@@ -65,9 +64,8 @@ def move_offsets(model: Model, offsets: Arrays) -> None:
     """Set the offsets, and the biases so that the distribution stays as it is."""
     targets = {name: constant(offsets[name], model.dtype) for name in model.offsets}
     params = shift_biases(model, model.params, tree_map(pt.sub, targets, model.offsets))
-    updates = {model.params[name]: params[name] for name in find_biases(model).by_layer.values()}
-    with use_backend("python"):
-        Function([], {}, updates | {model.offsets[name]: targets[name] for name in targets})()
+    values = {f"params/{name}": x for name, x in compute(params).items()}
+    set_arrays(model, values | {f"offsets/{name}": x.get_value() for name, x in targets.items()})
 
 
 def uncentered(model: Model) -> Model:

@@ -16,8 +16,7 @@ from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 
 from mfng.energy.graph import EnergyGraph
-from mfng.graph.backend import use_backend
-from mfng.graph.function import Function, constant
+from mfng.graph.function import compute, constant
 from mfng.graph.rewrite import matmul, simplify, substitute
 from mfng.graph.tree import Tensor, Tree
 from mfng.models.symmetric import symmetric
@@ -87,11 +86,8 @@ class _Reader:
         """False for a weight that is shared by reshaping one row of states into several."""
         offsets = self.graph.offsets
         row = {n: constant(np.zeros((1, len(x.get_value()))), x.dtype) for n, x in offsets.items()}
-        with use_backend("python"):
-            factors = Function(
-                [], {str(i): self.graph.at(x, row) for i, x in enumerate(scores.factors)}
-            ).evaluate()
-        return all(len(factor) == 1 for factor in factors)
+        factors = compute({str(i): self.graph.at(x, row) for i, x in enumerate(scores.factors)})
+        return all(len(factor) == 1 for factor in factors.values())
 
     def is_product_of_rows(self, node: Any, weight: Tensor) -> bool:
         op = node.op.core_op if isinstance(node.op, Blockwise) else node.op

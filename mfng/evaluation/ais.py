@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import logsumexp
 
+from mfng.evaluation.result import Evaluation, only_log_z
 from mfng.model import Arrays, Model
 from mfng.progress import Progress
 from mfng.sampling.annealing import Annealer, schedule
@@ -20,20 +20,6 @@ MIN_EFFECTIVE_SHARE = 0.25
 GROWTH = 4
 
 Weights = tuple[np.ndarray, np.ndarray, Arrays]
-
-
-@dataclass
-class Partition:
-    """log Z, and for AIS what is known about its error. `doubts` is empty if no check failed."""
-
-    log_z: float
-    forward: float | None = None
-    reverse: float | None = None
-    stderr: float | None = None
-    effective_samples: float | None = None
-    bound: float | None = None
-    steps: int | None = None
-    doubts: tuple[str, ...] = ()
 
 
 def _summarize(log_weights: np.ndarray) -> tuple[float, float, float]:
@@ -89,7 +75,7 @@ class PartitionEstimator:
 
     def estimate(
         self, base: BaseArrays, starts: Arrays, steps: int, max_steps: int, seed: int
-    ) -> Partition:
+    ) -> Evaluation:
         """Lengthen the run until no check fails, or ``max_steps`` is reached."""
         steps, bound = min(steps, max_steps), -math.inf
         while True:
@@ -108,9 +94,9 @@ class PartitionEstimator:
 
 def judge(
     forward_weights: np.ndarray, reverse_weights: np.ndarray, bound: float, steps: int
-) -> Partition:
+) -> Evaluation:
     if not np.isfinite([forward_weights, reverse_weights]).all():
-        return Partition(math.nan, steps=steps, doubts=("the importance weights are not finite",))
+        return only_log_z(math.nan, ["the importance weights are not finite"], ais_steps=steps)
     forward, *forward_error = _summarize(forward_weights)
     negated, *reverse_error = _summarize(reverse_weights)
     stderr, effective = (
@@ -129,4 +115,4 @@ def judge(
         doubts.append(
             f"a mean-field bound puts log Z {bound - log_z:.2f} nats higher, so AIS missed a mode"
         )
-    return Partition(log_z, forward, -negated, stderr, effective, bound, steps, tuple(doubts))
+    return only_log_z(log_z, doubts, forward, -negated, stderr, bound, effective, ais_steps=steps)

@@ -14,9 +14,8 @@ from mfng.energy.graph import energy_graph
 from mfng.errors import UserError
 from mfng.graph import random
 from mfng.graph.function import Function, constant
-from mfng.graph.loops import Carry, loop
 from mfng.model import Arrays, Model, copy_model
-from mfng.sampling.chains import clamp
+from mfng.sampling.chains import clamp, sum_over_sweeps
 from mfng.tables.table import table_of
 
 SCALES = (1.0, 10.0, 100.0, 1000.0, 10000.0)  # the paper's candidates for sigma squared
@@ -40,18 +39,11 @@ def mean_activations(model: Model, data: Arrays, missing: bool, seed: int = 0) -
     """Each unit's mean over a Gibbs chain with the data clamped."""
     inputs = {name: pt.matrix(name, dtype=model.dtype) for name in data}
     target, start, free = clamp(energy_graph(model), inputs, missing)
-    order, key = target.graph.sweep_order(free), constant(random.seed_key(seed), "uint64")
-
-    def sweep(index: Any, carry: Carry) -> Carry:
-        state = target.sweep(inputs | {n: carry[n] for n in free}, order, random.split(key, index))
-        return state | {("sum", name): carry["sum", name] + state[name] for name in free}
-
     if not free:
         return data
-    first: Carry = {name: start[name] for name in free}
-    first |= {("sum", name): pt.zeros_like(start[name]) for name in free}
-    last = loop(sweep, first, SWEEPS, "activations")
-    means = {name: last["sum", name] / SWEEPS for name in free}
+    key = constant(random.seed_key(seed), "uint64")
+    sums = sum_over_sweeps(target, start, free, SWEEPS, key, lambda _, x: {n: x[n] for n in free})
+    means = {name: total / SWEEPS for name, total in sums.items()}
     return data | Function(list(inputs.values()), means)(*data.values())
 
 

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -15,9 +15,9 @@ from mfng.datasets.sources import as_dataset
 from mfng.energy.checks import check_model
 from mfng.energy.graph import energy_graph
 from mfng.errors import UserError
-from mfng.evaluation.ais import Partition, PartitionEstimator
+from mfng.evaluation.ais import PartitionEstimator
 from mfng.evaluation.exact import Enumeration
-from mfng.evaluation.result import Evaluation
+from mfng.evaluation.result import Evaluation, only_log_z
 from mfng.graph.function import Function
 from mfng.model import Arrays, Model, arrays_of, copy_model, set_arrays
 from mfng.sampling.annealing import Annealer, schedule
@@ -71,11 +71,11 @@ class Evaluator:
             choice == "auto" and (enumeration.count == 1 or work <= AFFORDABLE_UNITS)
         )
 
-    def partition(self, rows: Rows | Arrays | None) -> Partition:
+    def partition(self, rows: Rows | Arrays | None) -> Evaluation:
         """AIS fits its base to the rows or visible states, and starts its reverse from them."""
         settings, enumeration = self.settings, self.enumeration()
         if self._is_exact(settings.method, enumeration, 1, "method"):
-            return Partition(float(enumeration()[0]))
+            return only_log_z(float(enumeration()[0]))
         if rows is None:
             states = draw_states(self.fast, settings.chains, seed=settings.seed)
         else:
@@ -123,34 +123,18 @@ class Evaluator:
         bounds = [self._mean_field(rows.missing)(data)[1] for data in batches]
         return np.concatenate(bounds), "mean_field"
 
-    def evaluate(self, rows: Rows | None, partition: Partition | None = None) -> Evaluation:
-        per_row, hidden, mean = np.empty(0), None, None
-        if rows is not None:
-            per_row, hidden = self._unnormalized(rows)
+    def evaluate(self, rows: Rows | None, partition: Evaluation | None = None) -> Evaluation:
+        if rows is None:
+            return partition or self.partition(None)
+        per_row, hidden = self._unnormalized(rows)
         partition = partition or self.partition(rows)
-        doubts = partition.doubts
-        if rows is not None:
-            per_row = per_row + rows.log_jacobians() - partition.log_z
-            mean = rows.mean(per_row)
-            if not math.isfinite(mean) and not doubts:
-                doubts = ("the likelihood is not finite",)
-        return Evaluation(
-            log_likelihood=mean,
-            log_z=partition.log_z,
-            method="exact" if partition.steps is None else "ais",
-            hidden_method=hidden,
-            is_lower_bound=hidden == "mean_field",
-            reliable=not doubts,
-            doubts=doubts,
-            rows=len(per_row),
-            log_z_forward=partition.forward,
-            log_z_reverse=partition.reverse,
-            log_z_stderr=partition.stderr,
-            log_z_lower_bound=partition.bound,
-            effective_samples=partition.effective_samples,
-            ais_steps=partition.steps,
-            per_row=per_row,
-        )
+        per_row = per_row + rows.log_jacobians() - partition.log_z
+        mean, doubts = rows.mean(per_row), partition.doubts
+        if not math.isfinite(mean) and not doubts:
+            doubts = ("the likelihood is not finite",)
+        found = replace(partition, log_likelihood=mean, rows=len(per_row), per_row=per_row)
+        found = replace(found, hidden_method=hidden, is_lower_bound=hidden == "mean_field")
+        return replace(found, reliable=not doubts, doubts=doubts)
 
 
 def evaluate(model: Model, data: Any = None, **settings: Any) -> Evaluation:

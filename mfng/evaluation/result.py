@@ -1,6 +1,7 @@
 """The result of an evaluation, which says what kind of figure each number is."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -96,3 +97,9 @@ def kind_of_figure(result: Evaluation) -> str:
     if result.is_lower_bound:
         return "a lower bound" if result.method == "exact" else "an estimate of a lower bound"
     return "exact" if result.method == result.hidden_method == "exact" else "an estimate"
+
+
+def only_log_z(log_z: float, doubts: Sequence[str] = (), *ais: float, **steps: Any) -> Evaluation:
+    """Before any row is scored. ``ais`` are the fields from `log_z_forward` on."""
+    method = "ais" if steps else "exact"
+    return Evaluation(None, log_z, method, None, False, not doubts, tuple(doubts), 0, *ais, **steps)  # type: ignore[arg-type]

@@ -16,7 +16,7 @@ from pytensor.scan.op import Scan
 
 from mfng.errors import UserError
 from mfng.graph import host
-from mfng.graph.backend import current_backend, thread_count
+from mfng.graph.backend import current_backend, thread_count, use_backend
 from mfng.graph.tree import Tensor, Tree
 
 _clock = threading.local()
@@ -140,3 +140,9 @@ class Function:
         """Compile `repeat`, and change nothing."""
         with _compiling():
             self._runner.repeat([arguments], self._shared, room)
+
+
+def compute(outputs: Tree, given: dict[Tensor, Any] | None = None) -> dict[str, np.ndarray]:
+    """The values of expressions that are needed just once, so that compiling would not pay."""
+    with use_backend("python"):
+        return Function(list(given or ()), outputs)(*(given or {}).values())

@@ -11,8 +11,7 @@ import pytensor.tensor as pt
 
 from mfng.energy.probe import Probe, agree
 from mfng.energy.scores import factor_scores
-from mfng.graph.backend import use_backend
-from mfng.graph.function import Function
+from mfng.graph.function import compute
 from mfng.graph.rewrite import matmul
 from mfng.graph.tree import Tensor
 from mfng.model import Model, once_a_model
@@ -84,10 +83,7 @@ def share_factors(model: Model) -> dict[Axis, Axis]:
         for name in sorted(scores, key=lambda name: -len(scores[name].factors))
         for axis in range(len(scores[name].factors))
     ]
-    with use_backend("python"):
-        graphs = {str(axis): scores[axis[0]].factors[axis[1]] for axis in axes}
-        values = Function(list(probe.graph.state.values()), graphs).evaluate(
-            *probe.random_state(rows=3).values()
-        )
+    state = dict(zip(probe.graph.state.values(), probe.random_state(rows=3).values(), strict=True))
+    values = compute({str(x): scores[x[0]].factors[x[1]] for x in axes}, state).values()
     sizes = dict(zip(axes, map(np.abs, values), strict=True))
     return {axis: next(x for x in axes if _alike(sizes[x], sizes[axis])) for axis in axes}

@@ -5,8 +5,7 @@ import pytensor.tensor as pt
 
 from mfng.energy.graph import energy_graph
 from mfng.graph import random
-from mfng.graph.backend import use_backend
-from mfng.graph.function import Function, constant
+from mfng.graph.function import compute, constant
 from mfng.graph.tree import Tensor, Tree
 from mfng.model import Arrays, Model
 from mfng.units import NaturalParameters, noise_for
@@ -20,11 +19,8 @@ def conditionals_at_rest(model: Model) -> tuple[Arrays, Arrays]:
     graph = energy_graph(model)
     rest = {name: constant(x.get_value()[None], model.dtype) for name, x in model.offsets.items()}
     natural = {name: tuple(graph.at(list(x), rest)) for name, x in graph.natural.items()}
-    with use_backend("python"):
-        fields = Function(
-            [], {name: pt.stack(pt.broadcast_arrays(*x)) for name, x in natural.items()}
-        )()
-        means = Function([], {n: graph.layers[n].units.mean_state(x) for n, x in natural.items()})()
+    fields = compute({name: pt.stack(pt.broadcast_arrays(*x)) for name, x in natural.items()})
+    means = compute({n: graph.layers[n].units.mean_state(x) for n, x in natural.items()})
     return {name: x[:, 0] for name, x in fields.items()}, {name: x[0] for name, x in means.items()}
 
 

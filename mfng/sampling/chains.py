@@ -1,12 +1,12 @@
 """Block Gibbs sampling and mean-field inference, as scans over sweeps."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pytensor.tensor as pt
 
 from mfng.energy.graph import EnergyGraph
 from mfng.graph import random
-from mfng.graph.loops import loop
+from mfng.graph.loops import Carry, loop
 from mfng.graph.tree import Tensor, Tree
 from mfng.sampling.distribution import Distribution
 
@@ -82,3 +82,19 @@ def clamp(graph: EnergyGraph, data: Tree, missing: bool) -> tuple[Distribution, 
     free = [name for name in graph.layers if missing or name not in data]
     resting = {name: pt.alloc(x, rows, x.shape[0]) for name, x in graph.offsets.items()}
     return target, data | {name: target.keep_known(name, resting[name]) for name in free}, free
+
+
+def sum_over_sweeps(
+    target: Distribution, state: Tree, free: Sequence[str], steps: Tensor, key: Tensor,
+    measure: Callable[[Tensor, Tree], Tree],
+) -> Tree:  # fmt: skip
+    """What ``measure(step, state)`` gives for the free layers after each sweep, added up."""
+
+    def sweep(step: Tensor, carry: Carry) -> Carry:
+        now = state | {name: carry[name] for name in free}
+        now = target.sweep(now, target.graph.sweep_order(free), random.split(key, step))
+        return now | {("sum", n): carry["sum", n] + x for n, x in measure(step, now).items()}
+
+    zeros = {("sum", name): pt.zeros_like(state[name]) for name in measure(steps, state)}
+    last = loop(sweep, {name: state[name] for name in free} | zeros, steps, "sums")
+    return {name: last["sum", name] for _, name in zeros}

@@ -6,10 +6,9 @@ import pytensor.tensor as pt
 from mfng.energy.graph import energy_graph
 from mfng.graph import random
 from mfng.graph.function import Function, constant
-from mfng.graph.loops import Carry, loop
-from mfng.graph.tree import Tensor
+from mfng.graph.tree import Tensor, Tree
 from mfng.model import Arrays, Model, copy_model, visible_layers
-from mfng.sampling.chains import clamp
+from mfng.sampling.chains import clamp, sum_over_sweeps
 from mfng.sampling.draw import CHUNK_ROWS, decode
 
 DEFAULT_SWEEPS = 400
@@ -26,19 +25,12 @@ class Completer:
         key, burn_in = pt.scalar("key", dtype="uint64"), constant(kept // 4, "int64")
         target, start, free = clamp(graph, data, missing=True)
 
-        def sweep(step: Tensor, carry: Carry) -> Carry:
-            state = {name: carry[name] for name in free}
-            state = target.sweep(state, graph.sweep_order(free), random.split(key, step))
-            sums = {}
-            for name in data:
-                mean = graph.layers[name].units.mean_state(target.natural(name, state))
-                sums["sum", name] = carry["sum", name] + pt.where(step >= burn_in, mean, 0)
-            return state | sums
+        def measure(step: Tensor, state: Tree) -> Tree:
+            means = {n: graph.layers[n].units.mean_state(target.natural(n, state)) for n in data}
+            return {name: pt.where(step >= burn_in, x, 0) for name, x in means.items()}
 
-        zeros = {("sum", name): pt.zeros_like(start[name]) for name in data}
-        last = loop(sweep, start | zeros, burn_in + constant(kept, "int64"), "completion")
-        count = constant(kept, "float32")
-        means = {name: target.keep_known(name, last["sum", name] / count) for name in data}
+        sums = sum_over_sweeps(target, start, free, burn_in + constant(kept, "int64"), key, measure)
+        means = {n: target.keep_known(n, x / constant(kept, "float32")) for n, x in sums.items()}
         self._means = Function([*data.values(), key], means)
 
     def means(self, data: Arrays, seed: int = 0) -> Arrays:

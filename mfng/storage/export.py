@@ -9,8 +9,7 @@ import numpy as np
 from mfng.coding.columns import Column, model_columns
 from mfng.energy.centering import uncentered
 from mfng.errors import UserError
-from mfng.graph.backend import use_backend
-from mfng.graph.function import Function
+from mfng.graph.function import compute
 from mfng.model import Arrays, DType, Model, history, visible_layers
 from mfng.models.boltzmann import BoltzmannMachine, coupling_matrix
 from mfng.models.dbm import DBM
@@ -28,8 +27,7 @@ def _plain_weights(model: Model) -> Arrays | None:
     twin = uncentered(model)
     arrays = {name: x.get_value() for name, x in twin.params.items()}
     if isinstance(twin, BoltzmannMachine):
-        with use_backend("python"):
-            arrays |= Function([], {"J": coupling_matrix(twin, "J")})()
+        arrays |= compute({"J": coupling_matrix(twin, "J")})
     if isinstance(model.layers[0].units, Spin):  # s = 2x - 1
         if is_pairwise:
             return {"J": 4 * arrays["J"], "bias0": 2 * (arrays["bias0"] - arrays["J"].sum(axis=1))}

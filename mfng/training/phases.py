@@ -10,8 +10,7 @@ import pydantic
 from mfng.component import Component, Count, Fraction, Positive
 from mfng.energy.graph import energy_graph
 from mfng.graph import random
-from mfng.graph.backend import use_backend
-from mfng.graph.function import Function, constant
+from mfng.graph.function import compute, constant
 from mfng.graph.tree import Tree
 from mfng.sampling.base_model import draw_from_base
 from mfng.sampling.chains import clamp, gibbs, marginalized_gibbs, mean_field
@@ -117,9 +116,7 @@ def _register_chains(context: Context, rows: int) -> Tree:
     """Chains that last, started from independent units with the data's means."""
     key = constant(random.seed_key(context.seed, 1), "uint64")
     draws = draw_from_base(context.model, base_model(context), constant(rows, "int64"), key)
-    with use_backend("python"):
-        starts = Function([], draws)()
-    return {name: context.state(f"chains/{name}", start) for name, start in starts.items()}
+    return {name: context.state(f"chains/{name}", x) for name, x in compute(draws).items()}
 
 
 @dataclass
