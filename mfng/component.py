@@ -114,6 +114,13 @@ class _Checked(abc.ABCMeta):
 class Component(metaclass=_Checked):
     _arguments: dict[str, Any]
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The library's own settings are checked when they are changed, too."""
+        is_setting = name in vars(self).get("_arguments", ()) and dataclasses.is_dataclass(self)
+        if is_setting and type(self).__module__.startswith("mfng."):
+            value = _validate(type(self), name, value)
+        super().__setattr__(name, value)
+
 
 def arguments_of(component: Component) -> dict[str, Any]:
     """The keywords that would build it again."""

@@ -103,7 +103,7 @@ class BoltzmannEstimator(TransformerMixin, DensityMixin, BaseEstimator):
         real = [
             i + 1
             for i, seen in enumerate(survey(table))
-            if i not in table.words.keys() | table.categories.keys()
+            if i not in table.words.keys() | table.categories.keys() | table.formats.keys()
             and not any(seen.values is not None and seen.values <= set(x) for x in BINARY_PAIRS)
         ]
         categorical = [i + 1 for i in table.categories]

@@ -1,11 +1,13 @@
 """A model is layers, parameters and a symbolic energy."""
 
 import abc
+import contextlib
+import contextvars
 import copy
 import functools
 import math
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
@@ -27,6 +29,17 @@ Arrays: TypeAlias = dict[str, np.ndarray]
 _Found = TypeVar("_Found")
 
 _COPIES_IN_TRAINING = 6  # of each parameter, at the least: value, gradients, step and new value
+_largest = contextvars.ContextVar("largest", default=(math.inf, ""))
+
+
+@contextlib.contextmanager
+def at_most(size: int, source: str) -> Iterator[None]:
+    """While a saved model is built, refuse a parameter that its file is too small to hold."""
+    token = _largest.set((size, source))
+    try:
+        yield
+    finally:
+        _largest.reset(token)
 
 
 def _expressions(holder: Any) -> Iterator[Tensor]:
@@ -164,6 +177,11 @@ class Model(Component):
 
     def _refuse_if_too_large(self, shape: tuple[int, ...]) -> None:
         held = sum(mean.size for mean, _ in self._history.starts.values())
+        size, source = _largest.get()
+        if math.prod(shape) > size and len(shape) > 1:
+            raise UserError(
+                f"{source} holds no array as large as {shape}, which its settings call for."
+            )
         needed = (held + math.prod(shape)) * np.dtype(self.dtype).itemsize * _COPIES_IN_TRAINING
         available = psutil.virtual_memory().total
         if needed > available:
@@ -231,14 +249,22 @@ def copy_model(model: Model, dtype: DType | None = None) -> Model:
     return twin
 
 
+_remembered: weakref.WeakKeyDictionary[Model, dict[Any, Any]] = weakref.WeakKeyDictionary()
+
+
 def once_a_model(find: Callable[[Model], _Found]) -> Callable[[Model], _Found]:
-    """Remember what follows from a model's energy for as long as the model lives."""
-    found: weakref.WeakKeyDictionary[Model, _Found] = weakref.WeakKeyDictionary()
+    """Remember what follows from a model's energy, until `forget_unless` finds that changed."""
 
     @functools.wraps(find)
-    def remembered(model: Model) -> _Found:
-        if model not in found:
-            found[model] = find(model)
-        return found[model]
+    def remembered(model: Model) -> Any:
+        found = _remembered.setdefault(model, {})
+        if find not in found:
+            found[find] = find(model)
+        return found[find]
 
     return remembered
+
+
+def forget_unless(model: Model, fingerprint: Hashable) -> None:
+    if _remembered.get(model, {}).get("fingerprint") != fingerprint:
+        _remembered[model] = {"fingerprint": fingerprint}

@@ -1,6 +1,7 @@
 """Progress on standard error: a bar in a terminal, and a line now and then in a log."""
 
 import contextlib
+import contextvars
 import logging
 import time
 from collections.abc import Iterator
@@ -14,15 +15,18 @@ results = logging.getLogger("mfng.results")  # which the command line prints to 
 _SECONDS_BETWEEN_LINES = 20
 
 
+_is_quiet = contextvars.ContextVar("is_quiet", default=False)  # so other threads still speak
+log.addFilter(lambda record: not _is_quiet.get())
+
+
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
     """For trial runs, whose progress and warnings would only confuse."""
-    level = log.level
-    log.setLevel(logging.ERROR)
+    token = _is_quiet.set(True)
     try:
         yield
     finally:
-        log.setLevel(level)
+        _is_quiet.reset(token)
 
 
 class Progress:
@@ -32,7 +36,7 @@ class Progress:
         self._bar = tqdm(
             total=1.0,
             bar_format="{percentage:3.0f}%|{bar:20}| {elapsed}<{remaining} {desc}",
-            disable=None if log.isEnabledFor(logging.INFO) else True,
+            disable=None if log.isEnabledFor(logging.INFO) and not _is_quiet.get() else True,
             leave=False,
         )
         self._last_line = time.monotonic()

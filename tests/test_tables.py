@@ -127,8 +127,7 @@ def test_binary_formats_and_options(read, tmp_path):
         (FRAME.to_csv() + "Total,5,6,7,8\n", "'Total', looks like a summary"),
         (CLEAN + '1,0,"1,1\n0,0,0,0\n1,1",1,1\n', "swallows whole rows"),
         ("a;b\n1,234;2,500\n", "decimals or thousands"),
-        (b"\x89PNG\r\n\x1a\n\0\0", "not UTF-8 text"),
-        (CLEAN.encode("utf-16"), "not UTF-8 text"),
+        (b"\x89PNG\r\n\x1a\n\0\0", "not text"),
     ],
 )
 def test_refusals_name_the_cause(read, text, message):
@@ -211,7 +210,7 @@ def test_awkward_headers_separators_and_values(read):
     assert read(years.to_csv(index=False)).names == ["2001", "2002", "2003"]
     assert read("s1,s2\n" + "1|1,1|0\n0|0,0|1\n" * 5).words[0] == ["1|1", "0|0"]
     assert read("ion,n\nNa,1\nK,2\nNA,3\n").words[0] == ["Na", "K"]
-    assert read("a;b\n1.234;0,5\n987;1,25\n").words[0] == ["1.234", 987]
+    assert read("a;b\n1.234;0,5\n987;1,25\n").take([0]).tolist() == [[1234, 0.5]]
     masked = table_of(mfng.datasets.Array(np.ma.masked_equal([[0, 1], [9, 0]], 9)))
     np.testing.assert_equal(masked.take([1]), [[np.nan, 0]])
     times = table_of(mfng.datasets.Array(1.7e9 + np.array([[0.0], [200]]), standardize=True))

@@ -52,11 +52,14 @@ class Likelihood(Callback):
     max_steps: Count = 8000
 
     def __post_init__(self) -> None:
-        self._settings = Settings(chains=self.chains, steps=self.steps, max_steps=self.max_steps)
+        self._settings()
         self._run: Run | None = None
 
+    def _settings(self) -> Settings:
+        return Settings(chains=self.chains, steps=self.steps, max_steps=self.max_steps)
+
     def _prepare(self, run: Run) -> None:
-        self._run, self._evaluator = run, Evaluator(run.model, self._settings)
+        self._run, self._evaluator = run, Evaluator(run.model, self._settings())
         self._rows = {}
         for name, dataset in [("train", run.trainer.dataset), (self.name, self.dataset)]:
             if dataset is not None:

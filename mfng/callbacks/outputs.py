@@ -9,7 +9,8 @@ import pydantic
 from mfng.component import Count, Natural
 from mfng.progress import log
 from mfng.storage.export import export
-from mfng.training.callback import Callback, Run, is_due
+from mfng.storage.outputs import check_output
+from mfng.training.callback import Callback, Run, begin, is_due
 
 
 @dataclass(eq=False)
@@ -35,7 +36,15 @@ class Snapshots(Callback):
 
     def report(self, run: Run, line: dict[str, Any]) -> None:
         if run.folder is not None and is_due(self, run.update):
-            export(run.model, run.folder / f"{self.name}_{run.update}.npz")
+            path = run.folder / f"{self.name}_{run.update}.npz"
+            check_output(path, (".npz",), run.trainer)
+            export(run.model, path)
+
+    def finish(self, run: Run) -> None:
+        if late := [update for update in self.at_updates if update > run.update]:
+            log.warning(
+                "The run ended at update %d, before the snapshot at %d.", run.update, late[0]
+            )
 
 
 @is_due.register
@@ -64,3 +73,12 @@ class SamplePicture(Callback):
         if run.folder is not None:
             style.save(pictures.samples(run.model, self.count), run.folder / "samples.png")
             log.info("Samples are in %s", run.folder / "samples.png")
+
+
+@begin.register(Snapshots)
+@begin.register(SamplePicture)
+def _begin(callback: Callback, run: Run) -> None:
+    if run.folder is None:
+        log.warning("%s writes nothing without a run folder.", type(callback).__name__)
+    elif isinstance(callback, Snapshots) and 0 in callback.at_updates:
+        callback.report(run, {})

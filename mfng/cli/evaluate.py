@@ -18,7 +18,6 @@ from mfng.cli.options import (
 )
 from mfng.cluster.annealing import spread_annealing
 from mfng.cluster.pool import open_pool
-from mfng.coding.rows import Rows
 from mfng.datasets.sources import as_dataset
 from mfng.evaluation.conditioning import conditioning
 from mfng.evaluation.kernel_pca import analyze_layers
@@ -39,14 +38,13 @@ def evaluate_command(options: argparse.Namespace) -> None:
     if options.per_row:
         check_output(options.per_row, TABLE_SUFFIXES, data, model)
     evaluator = Evaluator(model, call(Settings, options))
-    rows = None if data is None else Rows(table_of(data), model)
     with contextlib.ExitStack() as stack:
         if options.scheduler or options.workers:
             pool = stack.enter_context(
                 open_pool(options.scheduler, options.workers, options.chains)
             )
             evaluator.estimator.anneal = spread_annealing(pool, model, options.trust)
-        result = evaluator.evaluate(rows)
+        result = evaluator.evaluate_table(None if data is None else table_of(data))
     if options.per_row:
         write_numbers(options.per_row, result.per_row[:, None], ["log_likelihood"])
     print(json.dumps(as_json(result)) if options.json else result)
@@ -85,7 +83,7 @@ def report_command(options: argparse.Namespace) -> None:
     """Write one self-contained page of HTML about a run, or compare several."""
     from mfng.cli.report_page import render_report  # matplotlib takes a second to import
 
-    check_output(options.out, (".html", ".htm"))
+    check_output(options.out, (".html", ".htm"), options.runs)
     page = render_report(options.runs, options.trust)
     write_atomically(options.out, page.encode())
     print(options.out)

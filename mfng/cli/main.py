@@ -9,6 +9,7 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 import mfng
 from mfng.cli import evaluate, fit, info, models, sweep, train
+from mfng.config.names import refusing_code
 from mfng.errors import UserError
 from mfng.graph.backend import use_backend
 from mfng.progress import log, results
@@ -40,7 +41,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     results.handlers, results.propagate = [logging.StreamHandler(sys.stdout)], False
     log.setLevel(logging.DEBUG if getattr(options, "debug", False) else logging.INFO)
     try:
-        with logging_redirect_tqdm([log]), use_backend(getattr(options, "backend", None)):
+        with (
+            logging_redirect_tqdm([log]),
+            use_backend(getattr(options, "backend", None)),
+            refusing_code(getattr(options, "no_code", False)),
+        ):
             return int(options.run(options) or 0)
     except UserError as error:
         print(f"mfng: {error}", file=sys.stderr)

@@ -54,6 +54,10 @@ def add_command(commands: Any, run: Callable[..., Any], *shared: str) -> argpars
     parser.set_defaults(run=run)
     for name in shared:
         parser.add_argument(*name.split(), **_SHARED[name])
+    if "--trust" in shared:
+        parser.add_argument(
+            "--no-code", action="store_true", help="import no module from beside it"
+        )
     if "data" in shared or "--data" in shared:
         add_data_options(parser)
     return parser
@@ -108,7 +112,11 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
     add.add_argument("--header", action=argparse.BooleanOptionalAction, help="default: judged")
     add.add_argument("--separator", type=lambda x: x.replace("\\t", "\t"), help="default: judged")
     add.add_argument("--decimal", choices=[".", ","], metavar="MARK", help="default: judged")
-    add.add_argument("--key", metavar="NAME", help="the array in a .npz or .mat file")
+    add.add_argument("--key", metavar="NAME", help="the array in a .npz or .mat file, or the sheet")
+    add.add_argument(
+        "--axis", type=column_list, metavar="N", help="of an array's variables, from 1"
+    )
+    add.add_argument("--blank-is-no", type=column_list, metavar="A,B", help="columns of ticks")
 
 
 def data_options(options: argparse.Namespace) -> dict[str, Any]:

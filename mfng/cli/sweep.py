@@ -17,7 +17,9 @@ from mfng.cluster.grid import expand
 from mfng.cluster.pool import open_pool
 from mfng.cluster.sweep import Sweep, ranking
 from mfng.errors import UserError
+from mfng.graph.backend import use_backend
 from mfng.progress import log
+from mfng.storage.outputs import check_output
 from mfng.storage.run_folder import RunFolder
 from mfng.storage.tables import write_text
 
@@ -36,10 +38,12 @@ def sweep_command(options: argparse.Namespace) -> None:
     )
     with RunFolder(options.out).locked():
         points = [sweep.prepare(values) for values in grid]
+        check_output(options.out / "results.csv", (".csv",), data, [x.folder for x in points])
         if all(point.error for point in points):
             raise UserError(str(points[0].error))
         try:
-            with open_pool(options.scheduler, options.workers, len(points)) as pool:
+            on_jax = use_backend("jax" if any(x.backend == "jax" for x in points) else None)
+            with on_jax, open_pool(options.scheduler, options.workers, len(points)) as pool:
                 sweep.run(pool, points)
         finally:
             rows = ranking(points)
@@ -61,4 +65,4 @@ def register(commands: Any) -> None:
     parser = add_command(commands, sweep_command, *TRAINING, "--data", "--out")
     parser.add_argument("--grid", action="append", default=[], metavar="KEY=V1,V2")
     add_settings(parser, Likelihood, max_steps="temperatures of the longest AIS run")
-    add_workers(parser, "default: one for each core")
+    add_workers(parser, "default: one for each core, or for each GPU")

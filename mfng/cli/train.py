@@ -52,11 +52,18 @@ def train_command(options: argparse.Namespace) -> None:
     if options.dry_run:
         print(f"{config} is ready to train.")
         return
-    if out is None and options.resume and RunFolder(config.parent).metrics.exists():
+    if out is None and options.resume and RunFolder(config.parent).holds_a_run:
         out = config.parent
     out = out or default_folder(config.stem, options.resume)
-    if options.resume and not any(x.startswith("time_budget=") for x in overrides):
-        for trainer, budget in zip(trainers, stored_budgets(out), strict=False):
+    keys = {"".join(override.partition("=")[0].split()) for override in overrides}
+    budgets = stored_budgets(out) if options.resume else []
+    for stage, (trainer, budget) in enumerate(zip(trainers, budgets, strict=False)):
+        if trainer.time_budget != budget and not keys & {
+            "time_budget",
+            f"{stage}.time_budget",
+            str(stage),
+        }:
+            log.info("The run keeps its time budget of %s. To change it, use -t.", budget)
             trainer.time_budget = budget
     try:
         print(summarize(out, train_stages(trainers, out, options.resume)))

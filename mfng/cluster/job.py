@@ -1,15 +1,19 @@
 """What a worker's process runs: python -m mfng.cluster.job FOLDER train|anneal SETTINGS."""
 
+import contextlib
 import json
 import logging
 import os
 import signal
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
-from mfng.cluster.launch import share_gpu
+import psutil
+
+from mfng.cluster.launch import PARENT_VARIABLE, share_gpu
 from mfng.config.load import load_config, load_trainers
 from mfng.config.saved import load
 from mfng.errors import UserError
@@ -37,7 +41,11 @@ def _pause() -> None:
 
 
 def _pause_when_orphaned() -> None:
-    os.read(0, 1)
+    """Not by reading a pipe from the parent: on Windows that can hang the loading of a DLL."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(int(os.environ[PARENT_VARIABLE]))
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
     _pause()
 
 
@@ -81,6 +89,9 @@ def main(folder: str, job: str, text: str) -> int:
             {"train": train, "anneal": anneal}[job](Path(folder), settings)
     except UserError as error:
         print(" ".join(str(error).splitlines()), file=sys.stderr)
+        return 2
+    except MemoryError as error:
+        print(f"Out of memory ({error}). Use fewer workers or chains.", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         return PAUSED

@@ -6,15 +6,19 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import filelock
 import pytensor
+
+from mfng.storage.locks import try_lock
 
 Files = dict[str, bytes]
 FILES_VARIABLE = "MFNG_JOB_FOLDER"
+PARENT_VARIABLE = "MFNG_JOB_PARENT"  # a job saves and ends when this process does
 LOG = "log.txt"
+worker_environment = threading.local()  # variables for the jobs that one local worker starts
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA")
 
 
@@ -23,15 +27,14 @@ def _own_cache() -> Iterator[Path]:
     """The first cache folder that no running job holds. Later jobs find it warm."""
     for number in itertools.count():
         folder = Path(pytensor.config.base_compiledir, "mfng_workers", str(number))
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder / ".lock", blocking=False)
-        with contextlib.suppress(filelock.Timeout):
-            lock.acquire()
-            break
-    try:
-        yield folder
-    finally:
-        lock.release()
+        with try_lock(folder) as is_ours:
+            if is_ours:
+                yield folder
+                return
+        if is_ours is None:  # without locks, only a fresh folder is safe
+            with tempfile.TemporaryDirectory(prefix="mfng-") as fresh:
+                yield Path(fresh)
+                return
 
 
 def share_gpu() -> None:
@@ -49,8 +52,9 @@ def job_environment(folder: Path, cache: Path, threads: int) -> dict[str, str]:
         **os.environ,
         **{f"{name}_NUM_THREADS": str(threads) for name in _THREAD_VARIABLES},
         "PYTENSOR_FLAGS": ",".join([*flags, f'base_compiledir="{cache}"']),
-        "NUMBA_CACHE_DIR": str(cache / "kernels"),
         FILES_VARIABLE: str(folder.absolute()),
+        PARENT_VARIABLE: str(os.getpid()),
+        **vars(worker_environment),
     }
 
 
@@ -59,9 +63,8 @@ def run_in_folder(folder: Path, arguments: Sequence[str], threads: int) -> int:
     command = [sys.executable, "-m", "mfng.cluster.job", str(folder), *arguments]
     with _own_cache() as cache, (folder / LOG).open("ab") as output:
         environment = job_environment(folder, cache, threads)
-        # The job watches this pipe, and saves and ends if we die.
         with subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=output, stderr=output, env=environment
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment
         ) as job:
             return job.wait()
 

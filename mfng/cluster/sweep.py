@@ -5,6 +5,7 @@ import json
 import math
 import signal
 from collections.abc import Sequence
+from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ from mfng.graph.backend import current_backend
 from mfng.progress import log
 from mfng.storage.archive import write_atomically
 from mfng.storage.describe import Describer
-from mfng.storage.run_folder import RunFolder
+from mfng.storage.run_folder import RunFolder, read_json
 from mfng.tables.table import Dataset, table_of
 from mfng.training.settings import coded_model
 from mfng.training.trainer import Trainer
@@ -45,6 +46,7 @@ class Point:
     folder: Path
     result: dict[str, Any] | None = None
     error: str | None = None
+    backend: str | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     portable: Files = field(default_factory=dict)  # its YAML, with paths that work on a worker
     needs: set[Path] = field(default_factory=set)
@@ -95,6 +97,8 @@ class Sweep:
             point.error = " ".join(str(error).splitlines())
             return point
 
+        point.backend = trainers[-1].backend
+
         def ship(path: Path) -> str | None:
             files = path.iterdir() if path.is_dir() else [path]
             if sum(file.stat().st_size for file in files) > MAX_SHIPPED_BYTES:
@@ -122,8 +126,7 @@ class Sweep:
         return point
 
     def _read_result(self, point: Point) -> None:
-        path = point.folder / RESULT
-        result = json.loads(path.read_text()) if path.exists() else {}
+        result = read_json(point.folder / RESULT) or {}
         point.result = (
             result if result.get("fingerprint") == point.settings["fingerprint"] else None
         )
@@ -171,7 +174,10 @@ class Sweep:
                         continue
                     self._read_result(point)
                     if point.result is None:
-                        point.error = last_words((point.folder / LOG).read_bytes(), status)
+                        logged = read_files(point.folder).get(LOG, b"")
+                        point.error = last_words(logged, status)
+                except CancelledError:  # the scheduler is gone, which is no fault of the point
+                    raise
                 except Exception as error:  # Dask raises whatever befell the task or its worker
                     point.error = f"{type(error).__name__}: {error}"
                 log.info("%s: %s", point.folder.name, point.error or f"{point.score:.3f}")

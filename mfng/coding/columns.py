@@ -98,6 +98,7 @@ def match_columns(table: Table, columns: list[Column], is_learned: bool) -> Tabl
             in_use.pop()
         if len(in_use) != len(columns):
             remedy = "Transpose it" if len(table) == len(columns) else "Change one to fit"
+            remedy = table.remedy_for_shape if table.shape else remedy
             raise UserError(
                 f"{table.source} has {len(in_use)} columns, but the model has {len(columns)} "
                 f"visible units. {remedy}, or choose columns with columns or drop."
@@ -149,11 +150,12 @@ def frame_type(table: Table, position: int) -> dict[str, Any] | None:
     if table.frame is None:
         return None
     series = table.frame.iloc[:, position]
+    kind: dict[str, Any] = {"label": str(series.name), "dtype": str(series.dtype)}
     if not isinstance(series.dtype, pd.CategoricalDtype):
-        return {"dtype": str(series.dtype), "holds": pd.api.types.infer_dtype(series)}
+        return kind | {"holds": pd.api.types.infer_dtype(series)}
     declared = series.cat.categories
     plain = [x if isinstance(x, str | int | float) else str(x) for x in declared.tolist()]
-    return {"dtype": "category", "categories": plain, "ordered": bool(series.cat.ordered)}
+    return kind | {"categories": plain, "ordered": bool(series.cat.ordered)}
 
 
 def learn_columns(table: Table, surveys: list[Survey], plain: list[Column]) -> list[Column]:

@@ -5,6 +5,7 @@ import numpy as np
 from mfng.coding.columns import column_labels, file_order, model_columns
 from mfng.errors import UserError
 from mfng.graph.function import compute
+from mfng.graph.lock import exclusive
 from mfng.model import Model
 from mfng.models.boltzmann import BoltzmannMachine, coupling_matrix
 from mfng.units import Spin
@@ -28,6 +29,7 @@ def _by_unit(model: Model) -> np.ndarray:
     return np.sqrt(np.einsum("iajb,ia,jb->ij", blocks**2, shares > 0, shares > 0))
 
 
+@exclusive()
 def column_couplings(model: Model) -> tuple[np.ndarray, list[str]]:
     """In the order of the training data, with its labels."""
     columns = model_columns(model)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mfng.coding.rows import Rows
+from mfng.energy.checks import check_model
 from mfng.errors import UserError, suggest
 from mfng.model import Layer, Model
 from mfng.sampling.bounds import MeanFieldBound
@@ -24,5 +25,6 @@ def feature_names(layer: Layer) -> list[str]:
 
 def features(model: Model, rows: Rows, layer: Layer) -> np.ndarray:
     """The layer's mean-field activations."""
+    check_model(model)
     infer = MeanFieldBound(model, True, rows.missing)
     return np.concatenate([infer(batch)[0][layer.name] for batch in rows.batches(1000)])

@@ -9,8 +9,9 @@ from mfng.coding.columns import column_labels, model_columns
 from mfng.coding.rows import Rows
 from mfng.errors import UserError
 from mfng.model import Arrays, Model
+from mfng.tables.frames import from_texts
 from mfng.tables.table import Table
-from mfng.tables.text.cells import MISSING, Collector
+from mfng.tables.text.numbers import MISSING
 
 
 def read_held(model: Model, assignments: Iterable[tuple[Any, Any]]) -> Arrays:
@@ -28,7 +29,7 @@ def read_held(model: Model, assignments: Iterable[tuple[Any, Any]]) -> Arrays:
         if texts[0, position] or str(value).strip() in MISSING:
             raise UserError(f"Give column '{labels[position]}' one value.")
         texts[0, position] = str(value)
-    collector = Collector(texts.shape)
-    collector.add(texts)
-    table = collector.table(source, names=labels)
-    return Rows(table.with_columns([x.position for x in columns]), model).states(slice(None))
+    table = from_texts(texts, source, names=labels)
+    return Rows(table.with_columns([x.position for x in columns]), model, ticks=False).states(
+        slice(None)
+    )

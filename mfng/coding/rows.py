@@ -10,9 +10,9 @@ import numpy as np
 from mfng.coding.columns import BINARY_PAIRS, Column, learn_columns, match_columns, model_columns
 from mfng.errors import UserError
 from mfng.model import Arrays, Model, history, visible_layers
-from mfng.tables.survey import Survey, point_at, survey, with_declared
+from mfng.tables.survey import Survey, blank_as_no, point_at, survey, with_declared
 from mfng.tables.table import Table, Value, spell
-from mfng.tables.text.cells import truth
+from mfng.tables.text.numbers import value_of
 
 _MOMENT_CELLS = 50_000_000  # enough for a starting point; more only slows the start
 _REMEDY = "Correct it, leave it empty, or train on data that has it."
@@ -22,9 +22,11 @@ def state_of(value: Value, values: list[Value]) -> int | None:
     """The state with this value, or else with the same word in another letter case."""
     if value in values:
         return values.index(value)
+    if isinstance(value, str) and value.isdecimal() and any(isinstance(x, str) for x in values):
+        return None  # a long code, which as a number may equal another
 
     def loosely(each: Value) -> Value:
-        each = truth(each)
+        each = value_of(each) if isinstance(each, str) and each else each
         return each.casefold() if isinstance(each, str) else each
 
     alike = {values.index(other) for other in values if loosely(other) == loosely(value)}
@@ -35,23 +37,44 @@ def list_values(column: Column) -> list[str]:
     return list(dict.fromkeys(column.spellings or map(spell, column.values)))
 
 
+def _warn_of_blanks(
+    table: Table, surveys: list[Survey], columns: list[Column], learn: bool
+) -> None:
+    for position, seen, column in zip(table.columns, surveys, columns, strict=True):
+        is_single = len(seen.values or ()) == 1 if learn else len(set(column.values)) == 1
+        label = table.name_column(position)
+        if is_single and seen.has_gaps and not table.binarize:
+            table.note(
+                f"{label} has one value and blanks, which count as unknown. If a blank means no, "
+                f"train with --blank-is-no {column.name or position + 1}"
+            )
+        elif learn and seen.values == set():
+            table.note(f"{label} is empty, so whatever the model says of it is arbitrary")
+
+
 class Rows:
     """Checks every cell once, and then hands out states a batch at a time.
 
-    With `learn`, a model that has met no data takes its coding from this table.
+    With `learn`, a model that has met no data takes its coding from this table. With `ticks`, a
+    blank means no in the columns where it did in training.
     """
 
-    def __init__(self, table: Table, model: Model, learn: bool = False) -> None:
+    def __init__(self, table: Table, model: Model, learn: bool = False, ticks: bool = True) -> None:
         self.layers, self.dtype, self.columns = (
             visible_layers(model),
             model.dtype,
             model_columns(model),
         )
-        self.table = table = match_columns(table, self.columns, history(model).coding is not None)
+        table = match_columns(table, self.columns, history(model).coding is not None)
+        for position, column in zip(table.columns, self.columns, strict=True):
+            table = blank_as_no(table, position) if ticks and "" in column.values else table
+        self.table = table
         surveys = survey(table)
         learn = learn and history(model).coding is None
         if learn:
             self.columns = learn_columns(table, with_declared(table, surveys), self.columns)
+        if ticks:
+            _warn_of_blanks(table, surveys, self.columns, learn)
         self.missing = any(seen.has_gaps for seen in surveys)
         self._signed = np.zeros(len(self.columns), bool)
         self._recoded: dict[int, tuple[np.ndarray, np.ndarray]] = {}

@@ -9,8 +9,8 @@ import pandas as pd
 
 from mfng.coding.columns import Column, column_labels, file_order, frame_type, respell
 from mfng.coding.rows import Rows
+from mfng.tables.frames import declared_values
 from mfng.tables.table import Table, spell
-from mfng.tables.text.cells import declared_values
 
 _BOOLS = {"False": False, "True": True}
 
@@ -62,7 +62,10 @@ def to_table(columns: list[Column], codes: np.ndarray) -> Any:
     is_named = any(column.name for column in columns)
     if not is_named and not any(column.has_words or column.spellings for column in columns):
         return np.column_stack([to_values(columns[unit], codes[:, unit]) for unit in order])
-    labels = column_labels(columns)
+    labels = [
+        (x.frame_type or {}).get("label", y)
+        for x, y in zip(columns, column_labels(columns), strict=True)
+    ]
     frame = pd.DataFrame({labels[x]: to_series(columns[x], codes[:, x]) for x in order})
     return frame if is_named else frame.to_numpy()
 

@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from mfng.config.build import Builder
+from mfng.config.names import refusing_code
 from mfng.config.override import apply_override
 from mfng.config.parse import fail, parse_file
 from mfng.config.pylearn2 import TRANSLATIONS
@@ -46,13 +47,16 @@ def open_config(
     return root, builder
 
 
-def load_config(path: str | Path, overrides: Sequence[str] = (), trust: bool = False) -> Any:
+def load_config(
+    path: str | Path, overrides: Sequence[str] = (), trust: bool = False, no_code: bool = False
+) -> Any:
     """Build what a YAML file describes.
 
     Args:
         path: The file. docs/configs.md describes its dialect.
         overrides: Strings such as "seed=2" or "direction.damping=0.3".
         trust: Let the file call any Python code, not only mfng's classes and their subclasses.
+        no_code: Refuse a file that needs a module from beside it, as `load` does.
 
     Example:
         >>> import pathlib, mfng
@@ -60,8 +64,9 @@ def load_config(path: str | Path, overrides: Sequence[str] = (), trust: bool = F
         >>> mfng.load_config("rbm.yaml", ["dtype=float64"]).dtype
         'float64'
     """
-    root, builder = open_config(Path(path), overrides, trust)
-    return builder.build(root)
+    with refusing_code(no_code):
+        root, builder = open_config(Path(path), overrides, trust)
+        return builder.build(root)
 
 
 def stage_nodes(root: yaml.Node) -> list[yaml.Node]:

@@ -6,21 +6,25 @@ from typing import Any
 import numpy as np
 
 from mfng.config.build import Builder
+from mfng.config.names import refusing_code
 from mfng.config.parse import parse
 from mfng.errors import UserError
-from mfng.model import Arrays, Model, arrays_of, history, set_arrays
+from mfng.model import Arrays, Model, arrays_of, at_most, history, set_arrays
+from mfng.progress import log
 from mfng.storage.archive import read_archive, strip_prefix
 from mfng.storage.export import from_plain_weights
 from mfng.storage.run_folder import RunFolder
 from mfng.tables.arrays import read_npy
 
 
-def load(path: str | Path, trust: bool = False) -> Model:
+def load(path: str | Path, trust: bool = False, no_code: bool = False) -> Model:
     """The model in a run folder or an exported file.
 
     Args:
         path: Also an .npz file of plain weights, from any tool. Pickles are never loaded.
         trust: Let the model's YAML call any Python code, not only subclasses of mfng's classes.
+        no_code: Refuse a model that needs a module from beside it, which would otherwise be
+            imported, and so run. The environment variable MFNG_NO_CODE=1 does the same.
 
     Example:
         >>> import mfng, numpy as np
@@ -32,6 +36,10 @@ def load(path: str | Path, trust: bool = False) -> Model:
     header: dict[str, Any] | None
     if path.is_dir():
         header, arrays = RunFolder(path).read_checkpoint()
+        if not header["finished"]:
+            update = header["position"]["update"]
+            state = f"as of update {update:,}" if update else "UNTRAINED: no update had been saved"
+            log.warning("The run in %s has not finished, and its model is %s.", path, state)
     elif path.is_file():
         header, arrays = read_archive(
             path, "A model is a run folder or a file from mfng export; pickles are never loaded."
@@ -39,7 +47,8 @@ def load(path: str | Path, trust: bool = False) -> Model:
     else:
         raise UserError(f"There is no run folder or exported model {path}. Check the path.")
     folder = path if path.is_dir() else path.parent
-    model = model_from_archive(header, arrays, str(path), folder, trust)
+    with refusing_code(no_code):
+        model = model_from_archive(header, arrays, str(path), folder, trust)
     history(model).source = path.absolute()
     return model
 
@@ -56,8 +65,9 @@ def model_from_archive(
         model = from_plain_weights(arrays, source)
     else:
         builder = Builder(folder, strip_prefix(arrays, "arguments/").__getitem__, trust)
-        model = builder.build(parse(header["model"].encode(), f"the model in {source}"))  # type: ignore[arg-type]
         values = strip_prefix(arrays, "model/")
+        with at_most(sum(x.size for x in values.values()), source):
+            model = builder.build(parse(header["model"].encode(), f"the model in {source}"))  # type: ignore[arg-type]
         for name, fresh in arrays_of(model).items():
             if name not in values or values[name].shape != fresh.shape:
                 raise UserError(

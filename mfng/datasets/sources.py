@@ -1,6 +1,7 @@
 """Datasets from the user's own arrays and files."""
 
 import json
+import math
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -12,29 +13,43 @@ import pandas as pd
 import pydantic
 import scipy.sparse
 
-from mfng.component import Natural
+from mfng.component import Count, Natural
 from mfng.datasets.mnist import MNIST
 from mfng.errors import SettingError, UserError
 from mfng.tables.arrays import is_idx, read_idx, read_mat, read_npy, read_npz
-from mfng.tables.table import Binarize, Dataset, Table, select_rows, table_of
-from mfng.tables.text.cells import declared_values, from_frame
-from mfng.tables.text.reader import read_text
+from mfng.tables.frames import declare, from_frame
+from mfng.tables.sheets import read_parquet, read_workbook
+from mfng.tables.survey import blank_as_no
+from mfng.tables.table import Binarize, Dataset, Table, refuse_if_too_large, select_rows, table_of
 
 ColumnKey = pydantic.StrictStr | Annotated[pydantic.StrictInt, pydantic.Field(ge=1)]
 
-_NOT_TABLES = (".yaml", ".yml", ".json", ".jsonl", ".html", ".xml", ".py", ".pdf", ".xlsx", ".xls")
+_NOT_TABLES = (".yaml", ".yml", ".json", ".jsonl", ".html", ".xml", ".py", ".pdf", ".xls", ".ods")
 
 
-def _from_array(cells: Any, source: str, transpose: bool) -> Table:
+def _flattened(cells: np.ndarray, axis: Sequence[int] | None, source: str) -> np.ndarray:
+    """The axes that hold the variables become the columns, and the others the rows."""
+    axes = [x - 1 for x in axis] if axis else list(range(1, cells.ndim))
+    if max(axes, default=0) >= cells.ndim or len(set(axes)) < len(axes):
+        raise UserError(f"{source} has shape {cells.shape}. Count its axes from 1, each once.")
+    moved = np.moveaxis(cells, axes, range(-len(axes), 0))
+    return moved.reshape(-1, math.prod(cells.shape[x] for x in axes))
+
+
+def _from_array(
+    cells: Any, source: str, transpose: bool = False, axis: Sequence[int] | None = None
+) -> Table:
     if scipy.sparse.issparse(cells):
+        refuse_if_too_large(cells.shape[::-1] if transpose else cells.shape, source)
         return Table(scipy.sparse.csr_array(cells.T if transpose else cells), source)
     if not isinstance(cells, pd.DataFrame):
         is_masked = np.ma.isMaskedArray(cells)
         cells = cells.astype(float).filled(np.nan) if is_masked else np.asanyarray(cells)
-        if cells.ndim not in (0, 2) and len(cells):
-            cells = cells.reshape(len(cells), -1)
+        shape = cells.shape if cells.ndim > 2 and not axis else ()
+        if cells.ndim and cells.size and (axis or cells.ndim != 2):
+            cells = _flattened(cells, axis, source)
         if cells.dtype.kind not in "OU" or cells.ndim != 2:
-            return Table(cells.T if transpose else cells, source)
+            return Table(cells.T if transpose else cells, source, shape=shape)
     return from_frame(pd.DataFrame(cells.T if transpose else cells), source)
 
 
@@ -66,6 +81,8 @@ class _Selection(Dataset):
     weights: Any = None
     standardize: bool = False
     categories: Mapping[ColumnKey, Sequence[Any]] | None = None
+    blank_is_no: Sequence[ColumnKey] = ()
+    axis: Sequence[Count] | None = None
 
     def _weigh(self, table: Table) -> Table:
         if isinstance(self.weights, str | int):
@@ -75,17 +92,19 @@ class _Selection(Dataset):
         elif isinstance(self.weights, Dataset):
             weights = table_of(self.weights)
         else:
-            weights = _from_array(self.weights, "'weights'", False)
+            weights = _from_array(self.weights, "'weights'")
         return replace(table, weights=_checked_weights(table, weights))
 
     def _select(self, table: Table) -> Table:
+        for key in self.blank_is_no:
+            table = blank_as_no(table, table.find_column(key))
         chosen = table.columns if self.columns is None else map(table.find_column, self.columns)
         dropped = set(map(table.find_column, self.drop))
         kept = [x for x in dict.fromkeys(chosen) if x not in dropped]
         declined = frozenset(table.columns.tolist()).difference(kept)
         table = replace(table.with_columns(kept), declined=declined)
         for key, values in (self.categories or {}).items():
-            table.categories[table.find_column(key)] = declared_values(values)
+            declare(table, table.find_column(key), values)
         if self.weights is not None:
             table = self._weigh(table)
         table = replace(select_rows(table, self.start, self.stop), standardize=self.standardize)
@@ -121,6 +140,9 @@ class Array(_Selection):
         standardize: Have a new model work in standard units on the real columns.
         categories: The values that some columns may take, seen or not, as {column: [values]}.
             A DataFrame's categorical columns bring their own.
+        blank_is_no: Columns of ticks, in which an empty cell means no.
+        axis: For an array with more than two, those that hold the variables, counted from 1. By
+            default all but the first.
 
     Example:
         >>> import mfng, numpy as np
@@ -131,7 +153,7 @@ class Array(_Selection):
     data: Any
 
     def __call__(self) -> Table:
-        return self._select(_from_array(self.data, "The array", self.transpose))
+        return self._select(_from_array(self.data, "The array", self.transpose, self.axis))
 
 
 @dataclass(eq=False)
@@ -139,11 +161,11 @@ class File(_Selection):
     """Rows from a file. docs/data.md describes the formats.
 
     Args:
-        path: Delimited text, or a .npy, .npz, .mat or IDX file.
+        path: Delimited text, or an .xlsx, .parquet, .npy, .npz, .mat or IDX file.
         header: Whether the first row of a text holds names. By default this is judged.
         separator: Between the cells of a text, likewise.
         decimal: "." or ",", likewise.
-        key: The name of the array in a .npz or .mat file.
+        key: The name of the array in a .npz or .mat file, or of the sheet in a workbook.
         start: The first row to use, counted from 0.
         stop: The first row not to use.
         binarize: For grey values: "threshold", or "sample" to draw anew for each batch.
@@ -154,6 +176,9 @@ class File(_Selection):
         standardize: Have a new model work in standard units on the real columns.
         categories: The values that some columns may take, seen or not, as {column: [values]}.
             A DataFrame's categorical columns bring their own.
+        blank_is_no: Columns of ticks, in which an empty cell means no.
+        axis: For an array with more than two, those that hold the variables, counted from 1. By
+            default all but the first.
 
     Example:
         >>> import mfng, pandas as pd
@@ -176,19 +201,27 @@ class File(_Selection):
         path, suffix = self.path, self.path.suffix.lower()
         if suffix in _NOT_TABLES:
             raise UserError(
-                f"{path} is not a kind of data that mfng reads. Save it as CSV, .npy, .npz or .mat."
+                f"{path} is not a kind of data that mfng reads. Save it as CSV, .xlsx or .npy."
             )
         if suffix == ".npy":
             cells = read_npy(path)
-        elif suffix in (".npz", ".mat"):
-            cells = (read_npz if suffix == ".npz" else read_mat)(path, self.key)
+        elif suffix == ".npz":
+            cells = read_npz(path, self.key, self.transpose)
+        elif suffix == ".mat":
+            cells = read_mat(path, self.key)
+        elif suffix in (".parquet", ".pq"):
+            cells = read_parquet(path)
+        elif suffix in (".xlsx", ".xlsm"):
+            return self._select(read_workbook(path, self.key, self.header, self.transpose))
         elif is_idx(path):
             cells = read_idx(path)
         else:
+            from mfng.tables.text.reader import read_text  # whose libraries are slow to import
+
             return self._select(
                 read_text(path, self.header, self.separator, self.decimal, self.transpose)
             )
-        return self._select(_from_array(cells, str(path), self.transpose))
+        return self._select(_from_array(cells, str(path), self.transpose, self.axis))
 
 
 def as_dataset(data: Any, **options: Any) -> Dataset:

@@ -9,6 +9,7 @@ from pytensor.gradient import pushforward
 from mfng.energy.graph import energy_graph
 from mfng.energy.probe import Probe, agree
 from mfng.graph.function import compute, constant
+from mfng.graph.lock import exclusive
 from mfng.graph.rewrite import simplify, substitute
 from mfng.graph.tree import Tree, tree_map
 from mfng.model import Arrays, Model, copy_model, once_a_model, set_arrays
@@ -68,6 +69,7 @@ def move_offsets(model: Model, offsets: Arrays) -> None:
     set_arrays(model, values | {f"offsets/{name}": x.get_value() for name, x in targets.items()})
 
 
+@exclusive()
 def uncentered(model: Model) -> Model:
     """A float64 copy with the same distribution, and zero offsets if its energy allows."""
     twin = copy_model(model, "float64")

@@ -1,16 +1,24 @@
 """Tests of a user's energy, at random parameters, for what the samplers assume."""
 
+import contextlib
+from collections.abc import Iterator
+
 import numpy as np
 from pytensor.graph.traversal import ancestors
 
+from mfng.energy.graph import energy_graph, notice_changes
 from mfng.energy.probe import Probe, agree
+from mfng.energy.real_states import bends, check_real_states, not_independent, not_linear
+from mfng.energy.unit_checks import check_units
 from mfng.errors import UserError
+from mfng.graph.lock import exclusive
 from mfng.model import Arrays, Layer, Model, once_a_model
 
 _TRIALS = 256
 _TRAINER_KEYS = ("update", "epoch", "train_seconds", "learning_rate", "phase")
 
 
+@exclusive()
 def check_model(model: Model) -> None:
     """Raise a `UserError` that explains what is wrong with the model's energy, if anything is.
 
@@ -23,13 +31,29 @@ def check_model(model: Model) -> None:
         >>> import mfng
         >>> mfng.check_model(mfng.DBM([6, 4]))
     """
-    _check_once(model)
+    with _blaming(model):
+        notice_changes(model)
+        _check_once(model)
+    check_on_data(model, None)
+
+
+@exclusive()
+def check_on_data(model: Model, data: Arrays | None) -> None:
+    """An energy that bends may do so only at the model's own values, or only at some rows."""
+    with _blaming(model):
+        if bends(energy_graph(model)):
+            check_real_states(Probe(model, at_random=False), data)
 
 
 @once_a_model
 def _check_once(model: Model) -> None:
+    _check(Probe(model))
+
+
+@contextlib.contextmanager
+def _blaming(model: Model) -> Iterator[None]:
     try:
-        _check(Probe(model))
+        yield
     except UserError as error:
         raise UserError(f"{type(model).__name__}: {error}") from None
     except (ValueError, TypeError, LookupError, AssertionError) as error:
@@ -61,8 +85,10 @@ def _check(probe: Probe) -> None:
     if not agree(probe.energy({name: x[:2] for name, x in state.items()}), energy[:2]):
         raise UserError("one row's energy depends on the other rows. Sum over axis=1 only.")
     for layer in probe.model.layers:
+        check_units(layer)
         is_real = layer.units.value_kind == "real"
         (_check_gaussian if is_real else _check_discrete)(probe, layer, state)
+    check_real_states(probe, None)
     _check_extras(probe)
 
 
@@ -94,17 +120,10 @@ def _check_discrete(probe: Probe, layer: Layer, state: Arrays) -> None:
     change = (slope * (after[name] - before[name])).sum(axis=1)
     is_affine = agree(probe.slopes(after)[name][moved], slope[moved])
     if not is_affine or not agree(probe.energy(before) - probe.energy(after), change):
-        raise UserError(
-            f"the energy is not linear in each single unit of layer '{name}'. A unit may not "
-            "multiply itself (mfng.symmetric(J, layer.units) removes such terms), nor pass "
-            "through a comparison or a nonlinear function."
-        )
+        raise not_linear(layer)
     elsewhere = state | {name: probe.random_state(3)[name]}
     if not layer.lateral and not agree(probe.slopes(elsewhere)[name], probe.slopes(state)[name]):
-        raise UserError(
-            f"units of layer '{name}' interact with each other, so they cannot be sampled at once. "
-            "Declare the layer with lateral=True."
-        )
+        raise not_independent(layer)
 
 
 def _check_gaussian(probe: Probe, layer: Layer, state: Arrays) -> None:

@@ -5,17 +5,21 @@ derivative would leak through layers that were computed from the one in question
 """
 
 import itertools
-from collections.abc import Iterable
+import zlib
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 
 import pytensor
 import pytensor.tensor as pt
+from pytensor.compile import SharedVariable
 from pytensor.gradient import pullback, pushforward
+from pytensor.graph.traversal import graph_inputs
 
 from mfng.errors import UserError
+from mfng.graph.function import form_of
 from mfng.graph.rewrite import simplify, substitute
 from mfng.graph.tree import Tensor, Tree
-from mfng.model import Model, once_a_model
+from mfng.model import Model, forget_unless, once_a_model
 from mfng.units import NaturalParameters
 
 
@@ -182,3 +186,20 @@ class EnergyGraph:
 @once_a_model
 def energy_graph(model: Model) -> EnergyGraph:
     return EnergyGraph(model)
+
+
+def fingerprint(model: Model) -> Hashable:
+    """Equal for two models only if their energies are the same function of their parameters."""
+    graph, own = EnergyGraph(model), [*model.params.values(), *model.offsets.values()]
+    used = graph_inputs([graph.raw_energy])
+    others = [x for x in used if isinstance(x, SharedVariable) and x not in own]
+    values = [(x.get_value().shape, zlib.crc32(x.get_value().tobytes())) for x in others]
+    layers = [(x.name, x.size, x.visible, x.lateral, type(x.units), x.width) for x in model.layers]
+    form = form_of([*graph.state.values(), *own, *others], [graph.raw_energy])
+    return form, tuple(values), tuple(layers)
+
+
+def notice_changes(model: Model) -> None:
+    """The energy may read attributes, and these may have been set since it was last derived."""
+    own = [*model.params.values(), *model.offsets.values()]
+    forget_unless(model, (fingerprint(model), *map(id, own)))

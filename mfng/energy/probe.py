@@ -16,10 +16,10 @@ def agree(left: np.ndarray, right: np.ndarray | float) -> bool:
 class Probe:
     """Works on a float64 copy, in PyTensor's Python mode: a few rows need no compiler."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, at_random: bool = True) -> None:
         self.generator = np.random.default_rng(0)
         self.model = copy_model(model, "float64")
-        for name, parameter in self.model.params.items():
+        for name, parameter in self.model.params.items() if at_random else ():
             # Signed, so as to cross any kink, except where a start away from zero may be a scale.
             start, spread = (
                 history(model).starts[name][0],
@@ -29,7 +29,7 @@ class Probe:
             parameter.set_value(
                 np.asarray(start + noise * np.where(start, start / 2, spread), float)
             )
-        for offset in self.model.offsets.values():
+        for offset in self.model.offsets.values() if at_random else ():
             offset.set_value(self.generator.uniform(0.1, 0.5, offset.get_value().shape))
         self.graph = energy_graph(self.model)
         inputs = list(self.graph.state.values())

@@ -14,6 +14,7 @@ import pytensor.tensor as pt
 from mfng.component import Count, Natural, checked
 from mfng.errors import UserError
 from mfng.graph.function import Function
+from mfng.graph.lock import exclusive
 from mfng.graph.tree import flatten, unflatten
 from mfng.model import Arrays, Model, copy_model
 from mfng.natural.metric import Metric
@@ -54,6 +55,7 @@ def _extreme_directions(
 
 
 @checked
+@exclusive()
 def conditioning(
     model: Model,
     samples: Annotated[Count, pydantic.Field(le=10**7)] = 10_000,

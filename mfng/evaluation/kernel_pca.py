@@ -10,10 +10,12 @@ from scipy.spatial.distance import cdist
 from mfng.coding.rows import Rows
 from mfng.component import Count, Natural, checked
 from mfng.datasets.sources import as_dataset
+from mfng.energy.checks import check_model
 from mfng.energy.graph import energy_graph
 from mfng.errors import UserError
 from mfng.graph import random
 from mfng.graph.function import Function, constant
+from mfng.graph.lock import exclusive
 from mfng.model import Arrays, Model, copy_model
 from mfng.sampling.chains import clamp, sum_over_sweeps
 from mfng.tables.table import table_of
@@ -35,6 +37,7 @@ class LayerAnalysis:
     labels: np.ndarray
 
 
+@exclusive()
 def mean_activations(model: Model, data: Arrays, missing: bool, seed: int = 0) -> Arrays:
     """Each unit's mean over a Gibbs chain with the data clamped."""
     inputs = {name: pt.matrix(name, dtype=model.dtype) for name in data}
@@ -93,6 +96,7 @@ def analyze_layers(
         >>> list(mfng.analyze_layers(mfng.DBM([4, 2]), np.eye(4), labels=[0, 0, 1, 1]))
         ['v', 'h1']
     """
+    check_model(model)
     table = table_of(as_dataset(data))
     if labels is None and table.labels is None:
         raise UserError(f"{table.source} has no labels, which the layer analysis needs. Give them.")

@@ -12,19 +12,20 @@ import pytensor.tensor as pt
 from mfng.coding.rows import Rows
 from mfng.component import Component, Count, Natural
 from mfng.datasets.sources import as_dataset
-from mfng.energy.checks import check_model
+from mfng.energy.checks import check_model, check_on_data
 from mfng.energy.graph import energy_graph
 from mfng.errors import UserError
 from mfng.evaluation.ais import PartitionEstimator
 from mfng.evaluation.exact import Enumeration
 from mfng.evaluation.result import Evaluation, only_log_z
 from mfng.graph.function import Function
+from mfng.graph.lock import exclusive
 from mfng.model import Arrays, Model, arrays_of, copy_model, set_arrays
 from mfng.sampling.annealing import Annealer, schedule
 from mfng.sampling.base_model import BaseArrays, fit_base
 from mfng.sampling.bounds import MeanFieldBound
 from mfng.sampling.draw import draw_states
-from mfng.tables.table import table_of
+from mfng.tables.table import Table, table_of
 
 AFFORDABLE_UNITS = 1e9  # states times units: some tens of seconds
 MAX_STATES = 2**36
@@ -46,6 +47,7 @@ class Settings(Component):
 class Evaluator:
     """Works on its own copies of a model, and keeps its compiled functions between calls."""
 
+    @exclusive()
     def __init__(self, model: Model, settings: Settings) -> None:
         check_model(model)
         self.settings = settings
@@ -71,6 +73,7 @@ class Evaluator:
             choice == "auto" and (enumeration.count == 1 or work <= AFFORDABLE_UNITS)
         )
 
+    @exclusive()
     def partition(self, rows: Rows | Arrays | None) -> Evaluation:
         """AIS fits its base to the rows or visible states, and starts its reverse from them."""
         settings, enumeration = self.settings, self.enumeration()
@@ -123,9 +126,11 @@ class Evaluator:
         bounds = [self._mean_field(rows.missing)(data)[1] for data in batches]
         return np.concatenate(bounds), "mean_field"
 
+    @exclusive()
     def evaluate(self, rows: Rows | None, partition: Evaluation | None = None) -> Evaluation:
         if rows is None:
             return partition or self.partition(None)
+        check_on_data(self.precise, rows.states(rows.table.spread(256)))
         per_row, hidden = self._unnormalized(rows)
         partition = partition or self.partition(rows)
         per_row = per_row + rows.log_jacobians() - partition.log_z
@@ -135,6 +140,16 @@ class Evaluator:
         found = replace(partition, log_likelihood=mean, rows=len(per_row), per_row=per_row)
         found = replace(found, hidden_method=hidden, is_lower_bound=hidden == "mean_field")
         return replace(found, reliable=not doubts, doubts=doubts)
+
+    def evaluate_table(self, table: Table | None) -> Evaluation:
+        """`per_row` lines up with the source: a wholly empty row is certain, and scores 0."""
+        if table is None:
+            return self.evaluate(None)
+        rows = Rows(table, self.fast)
+        result, every = self.evaluate(rows), rows.table.with_blank_rows().rows
+        per_row = np.zeros(len(every))
+        per_row[np.isin(every, rows.table.rows)] = result.per_row
+        return replace(result, per_row=per_row)
 
 
 def evaluate(model: Model, data: Any = None, **settings: Any) -> Evaluation:
@@ -155,4 +170,4 @@ def evaluate(model: Model, data: Any = None, **settings: Any) -> Evaluation:
         -2.079
     """
     evaluator = Evaluator(model, Settings(**settings))
-    return evaluator.evaluate(None if data is None else Rows(table_of(as_dataset(data)), model))
+    return evaluator.evaluate_table(None if data is None else table_of(as_dataset(data)))

@@ -17,8 +17,11 @@ from mfng.fitting.search import Outcome, Search
 from mfng.inference.couplings import couplings
 from mfng.model import Model
 from mfng.progress import log, results
+from mfng.storage.outputs import check_output
 from mfng.storage.run_folder import RunFolder
 from mfng.tables.table import Dataset, table_of
+
+_COUPLINGS = ("couplings.csv", "couplings.png")
 
 
 def _as_planned(dataset: Dataset, plan: Plan) -> Dataset:
@@ -87,6 +90,8 @@ def fit(
         raise UserError(f"{out} is taken. Choose another --out, or delete it.")
     sizes = None if hidden is None else tuple(np.atleast_1d(hidden).tolist())
     dataset = as_dataset(data, **reading)
+    for name in _COUPLINGS if out and sizes == () else ():
+        check_output(out / name, (".csv", ".png"), dataset)  # type: ignore[operator]
     is_chosen = bool(arguments_of(dataset).get("columns"))
     plan = plan_columns(table_of(dataset), categorical, real, is_chosen, pairwise=sizes == ())
     search = Search(plan, sizes, seed, budget)
@@ -99,7 +104,7 @@ def fit(
     trainer = outcome.recipe.trainer(planned, plan, seed, time_budget=budget.share(0.9))
     trainer.train(out)
     if out and sizes == ():
-        for name in ("couplings.csv", "couplings.png"):
+        for name in _COUPLINGS:
             couplings(trainer.model, out=out / name)
     results.info(_summary(plan, outcome))
     for warning in outcome.warnings:

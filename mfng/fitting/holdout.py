@@ -35,7 +35,7 @@ def split(table: Table, seed: int) -> tuple[Table, Table]:
     if count < MIN_ROWS:
         raise UserError(
             f"{table.source} has {count} row{'s' * (count > 1)}, and fitting needs at least "
-            f"{MIN_ROWS}. If its rows are variables, use --transpose."
+            f"{MIN_ROWS}. {table.remedy_for_shape}."
         )
     held = int(np.clip(round(_SHARE * count), 2, _MAX_HELD_OUT))
     if weights is not None and are_counts(weights):  # each repeat goes its own way

@@ -14,8 +14,9 @@ from mfng.tables.table import Table
 from mfng.units import Bernoulli, Categorical, Gaussian
 
 MAX_GUESSED_LEVELS = 12  # of a column of whole numbers; with more it is a measurement
-MAX_COLUMNS = 100_000
+_MAX_COLUMNS = 100_000
 _MIN_ROWS_TO_JUDGE, _ID_ROWS = 8, 200
+_STRAY_WORDS = 10  # more different ones among numbers make a column of codes
 _PLAIN_UNITS = {"binary": Bernoulli(), "real": Gaussian()}
 _ID_NAME = re.compile(r"(?i:(^|[\W_])id$|^id[\W_])|[a-z](Id|ID)$")
 
@@ -59,7 +60,8 @@ def _reason_to_drop(table: Table, index: int, seen: Survey) -> str | None:
     if table.names and _ID_NAME.search(table.names[position]):
         return "is named like an identifier"
     words = table.words.get(position, [])
-    if sum(isinstance(word, str) for word in words) > len(words) / 2:
+    texts = sum(isinstance(word, str) for word in words)
+    if texts > len(words) / 2 or (texts > _STRAY_WORDS and len(words) > MAX_CATEGORIES):
         is_varied = len(table) >= _MIN_ROWS_TO_JUDGE and len(words) > max(len(table) / 2, 5)
         if is_varied or len(words) > MAX_CATEGORIES:
             return f"has {len(words):,} different texts, like an identifier"
@@ -70,6 +72,15 @@ def _reason_to_drop(table: Table, index: int, seen: Survey) -> str | None:
         steps = np.diff(cells)
         if (cells % 1 == 0).all() and ((steps > 0) if index == 0 else (steps == 1)).all():
             return "counts upward, like an identifier"
+        if (
+            (cells % 1 == 0).all()
+            and len(set(cells)) == len(cells)
+            and position not in table.formats
+        ):
+            label = table.name_column(position)
+            table.note(
+                f"{label} has whole numbers that all differ. If it is an identifier, --drop it"
+            )
     return None
 
 
@@ -83,7 +94,7 @@ def _guess_kind(table: Table, index: int, seen: Survey) -> Kind:
         raise UserError(
             f"{point_at(table, index, lambda value: isinstance(value, rarer))} is in a column of "
             f"{'numbers' if rarer is str else 'words'}. Correct it, leave the cell empty, or "
-            "name the column with --categorical."
+            f"name the column with {'--drop' if seen.values is None else '--categorical'}."
         )
     if len({text.casefold() for text in texts}) < len(texts):
         table.note(
@@ -112,10 +123,18 @@ def plan_columns(
     pairwise: bool = False,
 ) -> Plan:
     """``keep_all`` is for columns that the user chose. A ``pairwise`` model has just one kind."""
-    if len(table.columns) > MAX_COLUMNS:
+    is_wide = len(table.columns) > len(table) and len(set(table.shape[1:3])) > 1  # no images
+    if table.shape and (is_wide or len(table.columns) > _MAX_COLUMNS):
+        flat = ",".join(map(str, range(2, len(table.shape) + 1)))
+        raise UserError(f"{table.source}: {table.remedy_for_shape}, or --axis {flat} for images.")
+    if table.shape:
+        table.note(
+            f"its shape is {table.shape}, and all axes but the first are the variables (--axis)"
+        )
+    if len(table.columns) > _MAX_COLUMNS:
         raise UserError(
             f"{table.source} has {len(table.columns):,} columns, and the limit is "
-            f"{MAX_COLUMNS:,}. Transpose it, or choose some."
+            f"{_MAX_COLUMNS:,}. Transpose it, or choose some."
         )
     declared: dict[int, Kind] = {table.find_column(key): "categorical" for key in categorical}
     declared |= {table.find_column(key): "real" for key in real}
@@ -134,6 +153,8 @@ def plan_columns(
         if not (kind or keep_all) and (reason := _reason_to_drop(table, index, seen)):
             table.note(f"{label} {reason}, so it is left out")
             continue
+        if seen.values == set():
+            raise UserError(f"{table.source}: {label} is empty, so it cannot be learned. Drop it.")
         kind = kind or _guess_kind(table, index, seen)
         has_text = position in table.words and position not in declared
         if seen.values is None and (kind != "real" or has_text):

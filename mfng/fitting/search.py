@@ -128,8 +128,7 @@ class Search:
                         Rows(self.valid, model)
                     )
             except Diverged:
-                if not self.tried:
-                    raise
+                log.info("%s: diverged", recipe)
                 self.tried[recipe] = None
             else:
                 log.info("%s: held-out %.3f", made, result.log_likelihood)
@@ -170,8 +169,10 @@ class Search:
         return best
 
     def run(self) -> Outcome:
-        best = self._try(self.first)
-        assert best is not None
+        rates = (_rounded(self.first.learning_rate / 4**cuts) for cuts in range(4))
+        trials = (self._try(replace(self.first, learning_rate=rate)) for rate in rates)
+        if (best := next(filter(None, trials), None)) is None:
+            raise Diverged("Training diverged at every rate. Look for extreme values in the data.")
         axes = [("l1", 3.0), ("updates", 3.0), *[("hidden", 2.0)] * self.chooses_size, ("l2", 10.0)]
         before = None
         while best is not before:

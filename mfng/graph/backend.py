@@ -66,26 +66,26 @@ def without_c_compiler() -> contextlib.AbstractContextManager[None]:
 
 
 @functools.cache
-def _blas_libraries() -> list[Any]:
-    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def thread_count() -> int:
     """The threads that BLAS may use, which `OMP_NUM_THREADS` and threadpoolctl set."""
-    return int(min((library.num_threads for library in _blas_libraries()), default=1))
+    if libraries := _blas().lib_controllers:
+        return int(min(library.num_threads for library in libraries))
+    asked = os.environ.get("OMP_NUM_THREADS", "")  # threadpoolctl does not see Apple's Accelerate
+    return int(asked) if asked.isdecimal() and int(asked) else os.cpu_count() or 1
 
 
 @contextlib.contextmanager
 def kernel_threads() -> Iterator[None]:
-    """Lend BLAS's threads to the product kernel: two pools would fight over the cores."""
-    before = [(library, library.num_threads) for library in _blas_libraries()]
-    numba_before = numba.get_num_threads()
-    numba.set_num_threads(min(thread_count(), numba_before))
-    for library, _ in before:
-        library.set_num_threads(1)
+    """Lend BLAS's threads to the kernels: two pools would fight over the cores."""
+    threads, before = thread_count(), numba.get_num_threads()
+    numba.set_num_threads(min(threads, before))
     try:
-        yield
+        # Not set_num_threads, after which threadpoolctl 3.8 ignores every other thread's limits.
+        with _blas().limit(limits=1) if threads > 1 else contextlib.nullcontext():
+            yield
     finally:
-        numba.set_num_threads(numba_before)
-        for library, threads in before:
-            library.set_num_threads(threads)
+        numba.set_num_threads(before)

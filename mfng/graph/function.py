@@ -17,6 +17,7 @@ from pytensor.scan.op import Scan
 from mfng.errors import UserError
 from mfng.graph import host
 from mfng.graph.backend import current_backend, thread_count, use_backend
+from mfng.graph.lock import exclusive
 from mfng.graph.tree import Tensor, Tree
 
 _clock = threading.local()
@@ -40,7 +41,7 @@ def describe_backend() -> dict[str, Any]:
     return {"backend": backend, "device": "cpu", "threads": thread_count()}
 
 
-def _form(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Hashable:
+def form_of(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Hashable:
     """A value that is equal for two graphs only if they compute the same function."""
     numbers = {variable: index for index, variable in enumerate(inputs)}
 
@@ -50,7 +51,7 @@ def _form(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Hashable:
     steps: list[Hashable] = [tuple(variable.type for variable in inputs)]
     for node in toposort(outputs):
         op = node.op
-        kind = (op.info, _form(op.inner_inputs, op.inner_outputs)) if isinstance(op, Scan) else op
+        kind = (op.info, form_of(op.inner_inputs, op.inner_outputs)) if isinstance(op, Scan) else op
         steps.append((kind, *map(refer, node.inputs)))
         for output in node.outputs:
             numbers[output] = len(numbers)
@@ -77,6 +78,7 @@ def _compiling() -> Iterator[None]:
 class Function:
     """Like `pytensor.function`, with named outputs, on the current back end."""
 
+    @exclusive()
     def __init__(
         self, inputs: Sequence[Tensor], outputs: Tree, updates: dict[Tensor, Tensor] | None = None
     ) -> None:
@@ -98,7 +100,7 @@ class Function:
             if x.ndim == 0 and x.dtype == "int64" and x not in updates
         ]
         backend, inputs = current_backend(), [*inputs, *shared]
-        form = (backend, _form(inputs, results), *fixed)
+        form = (backend, form_of(inputs, results), *fixed)
         runner = _compiled.pop(form, None)
         self._is_new = runner is None  # Numba and JAX compile at the first call
         if runner is None:
@@ -116,6 +118,7 @@ class Function:
         for variable, value in zip(self._updated, values, strict=True):
             variable.container.storage[0] = value
 
+    @exclusive()
     def evaluate(self, *arguments: Any) -> list[Any]:
         """The outputs, then the updated values, with nothing stored."""
         with _compiling() if self._is_new else contextlib.nullcontext():
@@ -127,6 +130,7 @@ class Function:
         self._store(results[len(self._names) :])
         return dict(zip(self._names, results, strict=False))
 
+    @exclusive()
     def repeat(self, calls: Sequence[Sequence[Any]], room: int) -> dict[str, Any]:
         """One call for each set of arguments, up to ``room``. Returns the sums of the outputs.
 
@@ -136,6 +140,7 @@ class Function:
         self._store(state)
         return dict(zip(self._names, sums, strict=True))
 
+    @exclusive()
     def warm_up(self, arguments: Sequence[Any], room: int) -> None:
         """Compile `repeat`, and change nothing."""
         with _compiling():

@@ -14,6 +14,7 @@ from mfng.coding.rows import Rows
 from mfng.coding.values import columns_as_read, to_values
 from mfng.errors import UserError
 from mfng.storage.tables import is_array, usual_separator, write_array, write_numbers, write_text
+from mfng.tables.frames import as_texts
 from mfng.tables.table import Table, spell
 
 _BLOCK_ROWS = 2000
@@ -64,19 +65,13 @@ def _text_blocks(table: Table) -> Iterator[tuple[slice, np.ndarray]]:
         )
         return np.where(texts == "nan", "", texts).astype(object)
 
-    if table.frame is not None:
-        blocks = iter([table.frame.astype("string").fillna("").to_numpy(object)])
-    else:
-        blocks = table.text.blocks() if table.text else map(as_text, whole.chunks())
-    first = seen = 0
-    for block in blocks:
-        if table.text or table.frame is not None:  # these hold the rows out of use too
-            block, seen = (
-                block[np.isin(seen + np.arange(len(block)), table.rows)],
-                seen + len(block),
-            )
-        yield slice(first, first + len(block)), block
-        first += len(block)
+    for part in table.chunks():
+        if table.text:
+            yield part, table.text.texts[table.text.codes[table.rows[part]]].astype(object)
+        elif table.frame is not None:
+            yield part, as_texts(table.frame.iloc[table.rows[part]])
+        else:
+            yield part, as_text(part)
 
 
 def _completed(
@@ -87,7 +82,11 @@ def _completed(
         gaps, codes = np.isnan(rows.table.take(part)), fill(part)
         for unit in np.flatnonzero(gaps.any(axis=0)):
             empty = gaps[:, unit]
-            block[empty, rows.table.columns[unit]] = convert(columns[unit], codes[empty, unit])
+            position, column = rows.table.columns[unit], columns[unit]
+            filled = convert(column, codes[empty, unit])
+            if column.kind == "real" and position in rows.table.formats and block.dtype == object:
+                filled = list(map(rows.table.formats[position].format, filled))
+            block[empty, position] = filled
         yield block
 
 
@@ -110,9 +109,9 @@ def write_filled(
         )
         return write_array(path, numbers.T if transposed else numbers)
     if table.text:
-        layout, suffix = table.text.layout, path.suffix.lower()
+        layout, suffix = table.text, path.suffix.lower()
         is_semicolon_csv = (suffix, layout.separator) == (".csv", ";")
-        is_alike = is_semicolon_csv or suffix == layout.path.suffix.lower()
+        is_alike = is_semicolon_csv or suffix == Path(table.source).suffix.lower()
         separator, decimal = layout.separator if is_alike else separator, layout.decimal
     convert = functools.partial(_to_text, decimal=decimal)
     body = (

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mfng.coding.rows import Rows
+from mfng.coding.columns import Column
+from mfng.coding.rows import Rows, state_of
 from mfng.coding.values import columns_as_read, to_frame, to_series
 from mfng.component import Count, Natural, checked
 from mfng.datasets.sources import Array, File, as_dataset
@@ -18,6 +19,7 @@ from mfng.sampling.completion import DEFAULT_SWEEPS, Completer
 from mfng.sampling.draw import decode, draw_states
 from mfng.storage.outputs import check_output
 from mfng.storage.tables import TABLE_SUFFIXES
+from mfng.tables.frames import declared_values
 from mfng.tables.table import table_of
 
 
@@ -36,22 +38,33 @@ def _fills(model: Model, rows: Rows, draws: int | None, seed: int, steps: int) -
     return [copy.__getitem__ for copy in codes]
 
 
+def _filled_column(series: pd.Series, column: Column, known: np.ndarray, codes: np.ndarray) -> Any:
+    """``known`` holds the codes of the series, and ``codes`` those with the gaps filled."""
+    empty, cells = np.isnan(known), series.to_numpy(object, copy=True)
+    guesses, own = to_series(column, codes[empty]), dict(zip(known, cells, strict=True))
+    dtype = guesses.dtype if empty.all() or column.frame_type is None else series.dtype
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        declared = declared_values(series.cat.categories)
+        states = (state_of(value, column.values) for value in declared)
+        own = dict(zip(states, series.cat.categories, strict=True)) | own
+    # A value that the column holds elsewhere is filled in as it stands there.
+    cells[empty] = [own.get(x, guess) for x, guess in zip(codes[empty], guesses, strict=True)]
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        dtype = series.cat.add_categories(
+            [x for x in pd.unique(cells) if x not in series.cat.categories]
+        ).dtype
+    return pd.Series(cells, series.index).astype(dtype)
+
+
 def _filled_frame(rows: Rows, fill: Fill) -> pd.DataFrame:
     table, frame = rows.table, to_frame(rows.table)
-    gaps, codes = np.isnan(table.take(slice(None))), fill(slice(None))
-    for unit, column in enumerate(columns_as_read(rows)):
-        if (empty := gaps[:, unit]).any():
-            known = frame.iloc[~empty, table.columns[unit]].set_axis(np.flatnonzero(~empty))
-            guesses = to_series(column, codes[empty, unit]).set_axis(np.flatnonzero(empty))
-            # Read from a file, whole numbers and truth values with gaps have a wider type.
-            if (
-                known.empty
-                or known.dtype == "category"
-                or (table.text and guesses.dtype.kind in "ib")
-            ):
-                known = known.astype(guesses.dtype)
-            whole = pd.concat([known, guesses]).sort_index()
-            frame.isetitem(table.columns[unit], whole.set_axis(frame.index))
+    known, codes = rows.codes(slice(None)), fill(slice(None))
+    for unit, (position, column) in enumerate(
+        zip(table.columns, columns_as_read(rows), strict=True)
+    ):
+        if np.isnan(known[:, unit]).any():
+            filled = _filled_column(frame.iloc[:, position], column, known[:, unit], codes[:, unit])
+            frame.isetitem(position, filled)
     return frame if table.frame is not None else frame.drop(columns="", errors="ignore")
 
 

@@ -43,6 +43,7 @@ class _Heated(Model):
 
 def _read_given(model: Model, given: Any) -> tuple[Arrays | None, Any]:
     """The states to hold, and the index of the rows that they came from."""
+    given = given.dropna().to_dict() if isinstance(given, pd.Series) else given
     if given is None or isinstance(given, Mapping):
         return read_held(model, given.items()) if given else None, None
     if isinstance(given, pd.DataFrame) and all(isinstance(name, str) for name in given):
@@ -50,7 +51,7 @@ def _read_given(model: Model, given: Any) -> tuple[Arrays | None, Any]:
         names = [x.name for x in model_columns(model) if x.name]
         given = given.assign(**{x: np.nan for x in names if x.casefold() not in present})
     table = table_of(as_dataset(given)).with_blank_rows()
-    return Rows(table, model).states(slice(None)), to_frame(table).index
+    return Rows(table, model, ticks=False).states(slice(None)), to_frame(table).index
 
 
 @checked
@@ -89,6 +90,7 @@ def sample(
         >>> mfng.sample(model, 50, given={"rain": "yes"}, steps=10).sky.mode()[0]
         'grey'
     """
+    given = as_dataset(given) if isinstance(given, str | Path) else given
     columns, is_picture = model_columns(model), out and out.suffix.lower() in PICTURE_SUFFIXES
     if out:
         check_output(out, TABLE_SUFFIXES + PICTURE_SUFFIXES, model, given)

@@ -10,7 +10,6 @@ from mfng.coding.rows import Rows
 from mfng.coding.values import to_frame
 from mfng.component import checked
 from mfng.datasets.sources import as_dataset
-from mfng.energy.checks import check_model
 from mfng.inference.files import write_features
 from mfng.model import Model
 from mfng.storage.outputs import check_output
@@ -39,7 +38,6 @@ def transform(model: Model, data: Any, *, layer: str | None = None, out: Path | 
     hidden, dataset = hidden_layer(model, layer), as_dataset(data)
     if out:
         check_output(out, TABLE_SUFFIXES, model, dataset)
-    check_model(model)
     rows = Rows(table_of(dataset).with_blank_rows(), model)
     values, names = features(model, rows, hidden), feature_names(hidden)
     if out:

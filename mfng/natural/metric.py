@@ -4,7 +4,7 @@ from functools import cached_property
 
 import pytensor.tensor as pt
 
-from mfng.energy.graph import EnergyGraph, energy_graph
+from mfng.energy.graph import EnergyGraph, energy_graph, notice_changes
 from mfng.energy.scores import Scores, factor_scores
 from mfng.graph.loops import loop
 from mfng.graph.tree import Tensor, Tree, tree_map
@@ -95,6 +95,7 @@ class Metric:
     """
 
     def __init__(self, model: Model, state: Tree, marginalize: bool = False) -> None:
+        notice_changes(model)
         graph = energy_graph(model)
         state = {name: pt.cast(state[name], model.dtype) for name in graph.layers}
         if marginalize:

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from mfng.coding.rows import Rows
 from mfng.datasets.sources import as_dataset
+from mfng.energy.checks import check_model
 from mfng.evaluation.kernel_pca import LayerAnalysis
 from mfng.model import Model, copy_model
 from mfng.plots.style import literal, panels
@@ -27,6 +28,7 @@ def activity(model: Model, data: Any, rows: int = 1000) -> Figure:
         >>> import mfng.plots, numpy as np
         >>> figure = mfng.plots.activity(mfng.DBM([4, 2]), np.eye(4))
     """
+    check_model(model)
     table = table_of(as_dataset(data))
     subset = Rows(table.subset(table.spread(rows)), model)
     infer = MeanFieldBound(copy_model(model, "float32"), True, subset.missing)

@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from mfng.coding.columns import model_columns
-from mfng.energy.graph import energy_graph
+from mfng.energy.graph import energy_graph, notice_changes
 from mfng.graph.backend import use_backend
 from mfng.graph.function import Function
+from mfng.graph.lock import exclusive
 from mfng.model import Arrays, Model, copy_model, visible_layers
 from mfng.plots.style import literal, panels
 from mfng.sampling.annealing import Annealer
@@ -46,8 +47,10 @@ def draw_rows(
     panel.spines[:].set_visible(False)
 
 
+@exclusive()
 def back_projections(model: Model) -> Arrays:
     """For each hidden unit, its linear effect on the visible fields, through the layers between."""
+    notice_changes(model)
     graph = energy_graph(model)
     with use_backend("python"):
         slopes = Function(list(graph.state.values()), graph.slopes)

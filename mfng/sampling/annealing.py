@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 from mfng.energy.graph import energy_graph
 from mfng.graph import random
 from mfng.graph.function import Function
+from mfng.graph.lock import exclusive
 from mfng.graph.loops import Carry, loop
 from mfng.graph.tree import Tensor, Tree
 from mfng.model import Arrays, Model, visible_layers
@@ -32,6 +33,7 @@ class Annealer:
     The base model's natural parameters are one row, or with `conditional` one for each row.
     """
 
+    @exclusive()
     def __init__(self, model: Model, conditional: bool = False, missing: bool = False) -> None:
         self.model, self.graph = model, energy_graph(model)
         graph, dtype = self.graph, model.dtype

@@ -6,6 +6,7 @@ import pytensor.tensor as pt
 from mfng.energy.graph import energy_graph
 from mfng.graph import random
 from mfng.graph.function import compute, constant
+from mfng.graph.lock import exclusive
 from mfng.graph.tree import Tensor, Tree
 from mfng.model import Arrays, Model
 from mfng.units import NaturalParameters, noise_for
@@ -24,6 +25,7 @@ def conditionals_at_rest(model: Model) -> tuple[Arrays, Arrays]:
     return {name: x[:, 0] for name, x in fields.items()}, {name: x[0] for name, x in means.items()}
 
 
+@exclusive()
 def fit_base(model: Model, moments: dict[str, tuple[np.ndarray, np.ndarray]]) -> BaseArrays:
     """Independent units with these means and variances. For other layers the offsets stand in:
     where they are set, they are the means under the data.

@@ -5,6 +5,7 @@ import pytensor.tensor as pt
 
 from mfng.energy.graph import energy_graph
 from mfng.graph.function import Function, constant
+from mfng.graph.lock import exclusive
 from mfng.graph.tree import Tensor, Tree
 from mfng.model import Arrays, Model, visible_layers
 from mfng.sampling.chains import clamp, mean_field
@@ -31,6 +32,7 @@ class MeanFieldBound:
     free, the input is a start for each of them, and the bound is on log Z.
     """
 
+    @exclusive()
     def __init__(self, model: Model, conditional: bool = True, missing: bool = False) -> None:
         layers = visible_layers(model) if conditional else model.layers
         inputs = {layer.name: pt.matrix(layer.name, dtype=model.dtype) for layer in layers}

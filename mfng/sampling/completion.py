@@ -6,6 +6,7 @@ import pytensor.tensor as pt
 from mfng.energy.graph import energy_graph
 from mfng.graph import random
 from mfng.graph.function import Function, constant
+from mfng.graph.lock import exclusive
 from mfng.graph.tree import Tensor, Tree
 from mfng.model import Arrays, Model, copy_model, visible_layers
 from mfng.sampling.chains import clamp, sum_over_sweeps
@@ -18,6 +19,7 @@ _RESTARTS = 4  # a chain may stay in one mode
 class Completer:
     """Averages each missing unit's conditional mean over Gibbs chains with the known cells held."""
 
+    @exclusive()
     def __init__(self, model: Model, sweeps: int = DEFAULT_SWEEPS) -> None:
         self.model = model = copy_model(model, "float32")
         graph, kept = energy_graph(model), max(sweeps // _RESTARTS, 1)

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from mfng.energy.checks import check_model
+from mfng.graph.lock import exclusive
 from mfng.model import Arrays, Model, copy_model, visible_layers
 from mfng.sampling.annealing import Annealer, schedule
 from mfng.sampling.base_model import BaseArrays, fit_base
@@ -60,6 +61,7 @@ def _choose_base(
     return candidates[found.argmax()]
 
 
+@exclusive()
 def draw_states(
     model: Model,
     count: int,

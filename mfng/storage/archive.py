@@ -14,6 +14,7 @@ import numpy as np
 
 from mfng.errors import UserError
 from mfng.model import Arrays
+from mfng.tables.arrays import refuse_if_beyond_memory
 
 FORMAT_VERSION = 2  # 1 lacks only the columns' frame_type
 HEADER = "mfng"
@@ -86,8 +87,11 @@ def read_archive(path: Path | IO[bytes], remedy: str) -> tuple[dict[str, Any] | 
             path.open("rb") if isinstance(path, Path) else path as stream,
             np.lib.npyio.NpzFile(stream) as archive,
         ):
+            refuse_if_beyond_memory(archive, path)
             arrays = {name: np.asarray(archive[name]) for name in archive.files}
         header = json.loads(arrays.pop(HEADER).item()) if HEADER in arrays else None
+    except UserError:
+        raise
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError):
         raise UserError(
             f"{path} is damaged, or is not an .npz file of plain arrays. {remedy}"

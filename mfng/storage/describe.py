@@ -1,5 +1,6 @@
 """Objects written back as YAML, with every default spelled out."""
 
+import contextlib
 import inspect
 import io
 import re
@@ -15,7 +16,9 @@ import scipy.sparse
 import yaml
 
 from mfng.component import Component, arguments_of
-from mfng.model import Arrays, Model, arrays_of, history
+from mfng.energy.graph import fingerprint
+from mfng.model import Arrays, Model, arrays_of, copy_model, history
+from mfng.progress import log
 from mfng.storage.archive import archive_bytes, with_prefix
 from mfng.tables.table import table_of
 
@@ -41,7 +44,9 @@ def _as_file(data: Any) -> tuple[str, bytes, dict[str, Any]] | None:
     if isinstance(data, pd.DataFrame) or getattr(data, "dtype", None) == np.dtype(object):
         frame = pd.DataFrame(data)
         header = all(isinstance(name, str) for name in frame.columns)
-        text = frame.to_csv(index=False, header=header, na_rep="NA")
+        declared = [x for kind in frame.dtypes for x in map(str, getattr(kind, "categories", ()))]
+        gap = "" if "NA" in declared else "NA"
+        text = frame.to_csv(index=False, header=header, na_rep=gap)
         return ".csv", text.encode(), {"header": header, "separator": ",", "decimal": "."}
     return None
 
@@ -150,3 +155,19 @@ def describe_model(model: Model) -> tuple[dict[str, Any], Arrays]:
     header = {"model": describer.describe(model), "columns": history(model).coding}
     arrays = with_prefix(describer.arrays, "arguments/") | with_prefix(arrays_of(model), "model/")
     return header, arrays
+
+
+def keep_arguments_current(model: Model) -> None:
+    """A model is saved as its class and arguments, so those must still build its energy."""
+    if type(model).__module__.startswith("mfng."):
+        return
+    arguments, wanted = arguments_of(model), fingerprint(model)
+    for attempt in (arguments, {name: getattr(model, name, x) for name, x in arguments.items()}):
+        with contextlib.suppress(Exception):  # whatever the user's constructor may raise
+            if fingerprint(copy_model(type(model)(**attempt), model.dtype)) == wanted:
+                arguments.update(attempt)
+                return
+    log.warning(
+        "%s's arguments no longer build its energy, so it will load as another model. Pass all "
+        "that the energy reads to its constructor.", type(model).__name__,
+    )  # fmt: skip

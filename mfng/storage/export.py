@@ -10,11 +10,12 @@ from mfng.coding.columns import Column, model_columns
 from mfng.energy.centering import uncentered
 from mfng.errors import UserError
 from mfng.graph.function import compute
+from mfng.graph.lock import exclusive
 from mfng.model import Arrays, DType, Model, history, visible_layers
 from mfng.models.boltzmann import BoltzmannMachine, coupling_matrix
 from mfng.models.dbm import DBM
 from mfng.storage.archive import write_archive
-from mfng.storage.describe import describe_model
+from mfng.storage.describe import describe_model, keep_arguments_current
 from mfng.units import Spin
 
 
@@ -36,6 +37,7 @@ def _plain_weights(model: Model) -> Arrays | None:
     return arrays
 
 
+@exclusive()
 def export(model: Model, path: str | Path) -> None:
     """Write a model as an .npz file that `load` and every command accept.
 
@@ -54,6 +56,7 @@ def export(model: Model, path: str | Path) -> None:
     header: dict[str, Any] | None
     arrays = _plain_weights(model)
     if arrays is None:
+        keep_arguments_current(model)
         header, arrays = describe_model(model)
     else:
         arrays = {name: x.astype(model.dtype) for name, x in arrays.items()}
@@ -79,17 +82,18 @@ def from_plain_weights(arrays: Arrays, source: str) -> Model:
         if arrays[name].dtype.kind not in "biuf" or not np.isfinite(arrays[name]).all():
             raise UserError(f"{source}: {name} holds something other than finite numbers.")
     sizes = [arrays[f"bias{index}"].size for index in range(depth + 1)]
+    shapes = {f"W{i}": tuple(sizes[i - 1 : i + 1]) for i in range(1, depth + 1)}
+    for name, shape in (shapes or {"J": (sizes[0], sizes[0])}).items():
+        if arrays[name].shape != shape:
+            raise UserError(
+                f"{source}: {name} has shape {arrays[name].shape}, but the biases call for {shape}. "
+                "Its rows belong to the layer below."
+            )
     single = all(arrays[name].dtype == np.float32 for name in names)
     dtype: DType = "float32" if single else "float64"
     model = DBM(sizes, dtype) if depth else BoltzmannMachine(sizes[0], dtype=dtype)
     for name, parameter in model.params.items():
-        shape = parameter.get_value().shape
-        value = arrays[name].ravel() if len(shape) == 1 else arrays[name]
-        if value.shape != shape:
-            raise UserError(
-                f"{source}: {name} has shape {value.shape}, but the biases call for {shape}. "
-                "Its rows belong to the layer below."
-            )
+        value = arrays[name].reshape(parameter.get_value().shape)
         if name == "J" and not (np.allclose(value, value.T) and np.allclose(value.diagonal(), 0)):
             raise UserError(
                 f"{source}: J should be symmetric, with a zero diagonal, for log p* = "

@@ -5,10 +5,10 @@ import json
 import math
 import os
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-import filelock
 import numpy as np
 import yaml
 
@@ -18,6 +18,7 @@ from mfng.model import Arrays
 from mfng.progress import log
 from mfng.storage.archive import read_archive, write_archive, write_atomically, writing
 from mfng.storage.describe import Describer
+from mfng.storage.locks import try_lock
 
 Checkpoint = tuple[dict[str, Any], Arrays]
 
@@ -52,6 +53,23 @@ def _settings(text: str, stage: int) -> dict[str, str]:
     return {name: value for name, value in _flatten(root, "") if name not in free} if root else {}
 
 
+def expand_path(text: str) -> str:
+    return os.path.expanduser(os.path.expandvars(text))
+
+
+def read_json(path: Path) -> Any:
+    """None for a record that is absent, or that a crash has cut short."""
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        return json.loads(path.read_bytes())
+
+
+def _same(old: str, new: str | None) -> bool:
+    """A config that was edited by hand may spell a value otherwise."""
+    with contextlib.suppress(ArithmeticError):
+        return old == new or Decimal(old) == Decimal(str(new))
+    return False
+
+
 def to_json(line: dict[str, Any]) -> str:
     """Strict JSON: NumPy's numbers become plain ones, and NaN becomes null."""
 
@@ -65,6 +83,7 @@ def to_json(line: dict[str, Any]) -> str:
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._written: dict[Path, str] = {}
         self.config = path / "config.yaml"
         self.metrics = path / "metrics.jsonl"
         self.checkpoint = path / "checkpoint.npz"
@@ -80,21 +99,17 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """The operating system lets go of this lock however the process ends."""
-        lock = filelock.FileLock(self.path / ".lock", blocking=False)
-        with writing(self.path):
-            self.path.mkdir(parents=True, exist_ok=True)
-            try:
-                lock.acquire()
-            except filelock.Timeout:
+        with try_lock(self.path) as is_ours:
+            if is_ours is False:
                 raise UserError(
                     f"Another process is writing to {self.path}. Wait for it, or choose "
                     "another --out."
-                ) from None
-        try:
+                )
             yield
-        finally:
-            lock.release()
+
+    def settings(self) -> dict[str, str]:
+        """The text of each in config.yaml, by dotted name."""
+        return _settings(self.config.read_text("utf-8"), 0) if self.config.is_file() else {}
 
     def prepare(self, trainers: Sequence[Component], resume: bool) -> Checkpoint | None:
         """Write the config, and return the checkpoint to go on from, if there is one."""
@@ -105,6 +120,9 @@ class RunFolder:
                 "--out, or delete it."
             )
         saved = self.read_checkpoint() if self.has_checkpoint else None
+        # A path that was written as relative, or with a variable, stays so.
+        stored = (x for name, x in self.settings().items() if name.endswith(".path") and saved)
+        self._written = {(self.path / expand_path(x)).resolve(): x for x in stored}
         describer = Describer(relocate=self._name_within)
         text = describer.describe(trainers[0] if len(trainers) == 1 else list(trainers))
         files = describer.companions()
@@ -127,8 +145,12 @@ class RunFolder:
         if "__main__" in describer.modules:
             log.warning("Only this script can open %s. Move its classes into a module.", self.path)
         # Lines past the checkpoint are about to be written again.
-        with writing(self.metrics), self.metrics.open("ab") as stream:
-            stream.truncate(min(saved[0]["metrics_bytes"] if saved else 0, stream.tell()))
+        with writing(self.metrics), self.metrics.open("a+b") as stream:
+            stream.seek(0)
+            kept = stream.read(saved[0]["metrics_bytes"] if saved else 0)
+            stream.truncate(kept.rfind(b"\n") + 1)
+        if saved and len(kept) < saved[0]["metrics_bytes"]:
+            log.warning("%s has lost lines. The run goes on without them.", self.metrics)
         for name, content in files.items():
             write_atomically(self.path / name, content)
         return saved
@@ -136,7 +158,7 @@ class RunFolder:
     def _name_within(self, path: Path) -> str | None:
         """The folder's own files go by name alone, so that it can move."""
         is_own = path.parent.resolve() == self.path.resolve()
-        return path.name.replace("${", "$${") if is_own else None
+        return path.name.replace("${", "$${") if is_own else self._written.get(path.resolve())
 
     def _refuse_to_replace(self, files: dict[str, bytes], remedy: str) -> None:
         for name, content in files.items():
@@ -152,7 +174,7 @@ class RunFolder:
         changes = [
             f"{sign} {name}: {side.get(name, 'absent')}"
             for name in old
-            if old[name] != new.get(name)
+            if not _same(old[name], new.get(name))
             for sign, side in [("-", old), ("+", new)]
         ]
         if changes:
@@ -166,7 +188,7 @@ class RunFolder:
     def record_backend(self, entry: dict[str, Any]) -> None:
         """One entry each time that training starts or resumes."""
         path = self.path / "ran_on.json"
-        entries = json.loads(path.read_bytes()) if path.exists() else []
+        entries = read_json(path) or []
         write_atomically(path, json.dumps([*entries, entry], indent=2).encode())
 
     def append_metrics(self, line: str) -> None:

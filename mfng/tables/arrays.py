@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 import scipy.io
 import scipy.sparse
-from scipy.io.matlab import MatReadError
+from scipy.io.matlab import MatReadError, matfile_version
 
 from mfng.errors import UserError, suggest
+from mfng.tables.table import refuse_if_too_large
 
 _IDX_TYPES = {8: "u1", 9: "i1", 11: ">i2", 12: ">i4", 13: ">f4", 14: ">f8"}
 
@@ -56,10 +58,22 @@ def _choose(arrays: dict[str, Any], key: str | None, path: Path) -> Any:
     return numeric[next(iter(tables or numeric))]
 
 
-def read_npz(path: Path, key: str | None) -> Any:
+def refuse_if_beyond_memory(archive: Any, path: object) -> None:
+    """From the sizes that an .npz file declares, before any of it is unpacked."""
+    size = sum(entry.file_size for entry in archive.zip.infolist())
+    if size > psutil.virtual_memory().total:
+        raise UserError(
+            f"{path} unpacks to {size / 1e9:,.0f} GB, which is more than this machine has."
+        )
+
+
+def read_npz(path: Path, key: str | None, transpose: bool) -> Any:
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
+            refuse_if_beyond_memory(archive, path)
             if {"format", "shape", "data"} <= set(archive.files):
+                shape = archive["shape"].tolist()
+                refuse_if_too_large(shape[::-1] if transpose else shape, path)
                 return scipy.sparse.load_npz(path)
             if "mfng" in archive.files or "bias0" in archive.files:
                 raise UserError(f"{path} is a model, not data. Check the order of the arguments.")
@@ -73,13 +87,32 @@ def read_npz(path: Path, key: str | None) -> Any:
         ) from None
 
 
+def _read_hdf5(path: Path, key: str | None) -> dict[str, Any]:
+    """MATLAB's version 7.3 stores each array transposed, and a sparse one as a group."""
+    import h5py
+
+    arrays = {}
+    with h5py.File(path) as file:
+        for name, node in file.items():
+            kind = node.attrs.get("MATLAB_class", b"")
+            if key not in (None, name) and key in file:
+                continue
+            if "MATLAB_sparse" in node.attrs:
+                parts = tuple(np.array(node.get(x, ())) for x in ("data", "ir", "jc"))
+                shape = int(node.attrs["MATLAB_sparse"]), len(parts[2]) - 1
+                arrays[name] = scipy.sparse.csc_array(parts, shape)
+            elif isinstance(node, h5py.Dataset) and kind not in (b"char", b"string"):
+                arrays[name] = node[...].T
+    return arrays
+
+
 def read_mat(path: Path, key: str | None) -> Any:
     try:
-        arrays = scipy.io.loadmat(path, spmatrix=False)
-    except (NotImplementedError, ValueError, OSError, IndexError, zlib.error, MatReadError):
-        raise UserError(
-            f"{path} is not a whole MATLAB file of version 7 or older. Save it with -v7."
-        ) from None
+        with path.open("rb") as stream:
+            is_hdf5 = matfile_version(stream)[0] == 2
+        arrays = _read_hdf5(path, key) if is_hdf5 else scipy.io.loadmat(path, spmatrix=False)
+    except (ValueError, OSError, LookupError, TypeError, zlib.error, MatReadError):
+        raise UserError(f"{path} is not a whole MATLAB file. Save it again.") from None
     return _choose(arrays, key, path)
 
 

@@ -1,9 +1,10 @@
 """One pass over a table: the values that each column takes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+import scipy.special
 
 from mfng.errors import UserError
 from mfng.tables.table import Table, Value, spell
@@ -72,3 +73,23 @@ def point_at(table: Table, column: int, is_wrong: Callable[[Value], bool]) -> st
         if not np.isnan(cell) and is_wrong(value := words[int(cell)] if words else cell):
             return f"{table.name_cell(row, column)}: '{spell(value)}'"
     raise AssertionError("the survey saw such a cell")
+
+
+def blank_as_no(table: Table, column: int) -> Table:
+    """A column of ticks, with the empty text as its second value."""
+    cells = np.array(table.cells.toarray() if scipy.sparse.issparse(table.cells) else table.cells)
+    is_blank, words = np.isnan(cells[:, column]), table.words.get(column)
+    if words and "" in words:
+        return table
+    ticks = np.unique(cells[~is_blank, column].astype(float))
+    spelled = table.spellings.get(column, {})
+    texts = [spell(words[int(x)]) if words else spelled.get(x, spell(x)) for x in ticks.tolist()]
+    if len({text.casefold() for text in texts}) > 1:
+        raise UserError(
+            f"{table.source}: {table.name_column(column)} holds {', '.join(texts[:5])}, so its "
+            "blanks cannot be the second value. Make the ticks alike."
+        )
+    cells[:, column] = ~is_blank
+    rows = table.with_blank_rows().rows  # in which nothing was ticked
+    words = ["", *texts[:1]]
+    return replace(table, cells=cells, words=table.words | {column: words}, rows=rows, blank=())

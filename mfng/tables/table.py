@@ -18,11 +18,22 @@ Binarize: TypeAlias = Literal["threshold", "sample"] | None
 Value: TypeAlias = float | str
 
 CHUNK_CELLS = 4_000_000
+MAX_ROWS, MAX_COLUMNS = 200_000_000, 2_000_000
 _KEPT_MAPPED = 256e6  # bytes of a memory map that may stay in the process
 
 
 def spell(value: Value) -> str:
-    return value if isinstance(value, str) else f"{value:.12g}"
+    is_whole = not isinstance(value, str) and value % 1 == 0 and abs(value) < 2**53
+    return value if isinstance(value, str) else f"{value:.{16 if is_whole else 12}g}"
+
+
+def refuse_if_too_large(shape: Sequence[int], source: object) -> None:
+    for size, limit, what in zip(shape, (MAX_ROWS, MAX_COLUMNS), ("rows", "columns"), strict=True):
+        if size > limit:
+            raise UserError(
+                f"{source} has {size:,} {what}, and the limit is {limit:,}. Check that it is the "
+                "right file, and whether it needs --transpose."
+            )
 
 
 @dataclass
@@ -46,7 +57,9 @@ class Table:
     lines: np.ndarray | None = None
     categories: dict[int, list[Value]] = field(default_factory=dict)  # declared, seen or not
     frame: Any = None  # the DataFrame that it came from, if any
-    text: Any = None  # the `TextFile`, likewise
+    text: Any = None  # the `Grid` of a text file or a sheet, likewise
+    formats: dict[int, str] = field(default_factory=dict)  # of styled numbers, such as {}%
+    shape: tuple[int, ...] = ()  # of an array that had more than two axes
     binarize: Binarize = None
     white: float = 1.0  # the grey value that is binarized to a certain 1
     standardize: bool = False
@@ -58,6 +71,7 @@ class Table:
             raise UserError(f"{self.source} holds {self.cells.dtype} values. It needs numbers.")
         if len(shape) != 2:
             raise UserError(f"{self.source} has shape {shape}. It needs rows and columns.")
+        refuse_if_too_large(shape, self.source)
         if self.rows is None:
             self.rows = np.arange(shape[0])
         if self.columns is None:
@@ -76,6 +90,8 @@ class Table:
 
     def with_blank_rows(self) -> "Table":
         """So that output lines up with the input."""
+        if not self.blank:
+            return self
         is_whole = len(self) + len(self.blank) == self.cells.shape[0]
         blank = [row for row in self.blank if is_whole or self.rows[0] < row < self.rows[-1]]
         if blank:
@@ -153,6 +169,13 @@ class Table:
         )
         return f"{self.source}, row {row + 1}{line}, {self.name_column(self.columns[column])}"
 
+    @property
+    def remedy_for_shape(self) -> str:
+        if not self.shape:
+            return "If its rows are variables, use --transpose"
+        axes = ", ".join(f"--axis {i} for {size:,}" for i, size in enumerate(self.shape, 1))
+        return f"Its shape is {self.shape}. Name the axis that holds the variables ({axes})"
+
     def note(self, text: str) -> None:
         """Tell the user, once, of a choice made in reading."""
         if text not in self.notes:
@@ -177,6 +200,10 @@ class Dataset(Component):
 
     def __len__(self) -> int:
         return len(table_of(self))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        vars(self).pop("_table", None)  # it was read with other settings
 
 
 def table_of(dataset: Dataset, known: Table | None = None) -> Table:

@@ -48,7 +48,7 @@ def iteration(
 
     theta = tree_map(lambda old, step: old - rate * step, model.params, y)
     for rule in rules:
-        theta = rule.parameters(theta, context)
+        theta = theta | rule.parameters(theta, context)
     context.update(model.params, theta)
 
 

@@ -96,3 +96,8 @@ def check_callback(callback: Callback, model: Model) -> None:
 def is_due(callback: Callback, update: int) -> bool:
     """Whether the callback needs a line at an update that would have none."""
     return False
+
+
+@functools.singledispatch
+def begin(callback: Callback, run: Run) -> None:
+    """Before the first update."""

@@ -14,6 +14,7 @@ from mfng.graph import random
 from mfng.graph.function import constant
 from mfng.graph.tree import Tensor, Tree
 from mfng.model import Model
+from mfng.progress import log
 from mfng.sampling.base_model import Base, BaseArrays
 from mfng.sampling.chains import gibbs
 from mfng.sampling.distribution import Distribution
@@ -96,6 +97,10 @@ class Context:
             for name, each in variable.items():
                 self.update(each, value[name])
         else:
+            if variable.dtype.startswith("int") and pt.as_tensor(value).dtype.startswith("float"):
+                log.warning(
+                    "The state '%s' drops fractions. Start it at 0.0, not 0.", variable.name
+                )
             self._registry.updates[variable] = pt.cast(value, variable.dtype)
 
     def number(self, value: Any) -> Tensor:

@@ -82,7 +82,7 @@ class NaturalGradient(Direction):
         solution = self.solver(metric, gradient, damping, start)
         if start is not None:
             context.update(start, solution.value)
-        if not isinstance(self.solver, SampleSpace):
+        if not isinstance(self.solver, SampleSpace) or not self.damping:
             context.log("solver_iterations", solution.iterations)
             context.log("solver_residual", solution.residual)
             context.log("solver_unconverged", pt.neq(solution.status, 0))

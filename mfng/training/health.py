@@ -1,5 +1,7 @@
 """Signs that a run has gone wrong, in words that name the likely setting."""
 
+from typing import Any
+
 import numpy as np
 
 from mfng.errors import UserError
@@ -34,12 +36,27 @@ def check_parameters(trainer: TrainerSettings, at_start: dict[str, float], updat
     for name, largest in largest_values(trainer).items():
         if not largest <= RUNAWAY + 10 * at_start[name]:
             symptom = f"has run away to {largest:.3g}" if np.isfinite(largest) else "is not finite"
-            raise Diverged(
-                f"Training diverged by update {update}: {name} {symptom}. {_remedy(trainer)}"
-            )
+            raise diverged(trainer, update, f"{name} {symptom}")
 
 
-def saturation_warning(trainer: TrainerSettings, chains: Arrays) -> str | None:
+def diverged(trainer: TrainerSettings, update: int, symptom: str) -> Diverged:
+    return Diverged(f"Training diverged by update {update}: {symptom}. {_remedy(trainer)}")
+
+
+def warnings(
+    trainer: TrainerSettings, chains: Arrays, line: dict[str, Any]
+) -> dict[str, str | None]:
+    """By kind, for a line of metrics."""
+    tolerance = getattr(getattr(trainer.direction, "solver", None), "rtol", 1)
+    unsolved = (
+        f"No solve converged in the updates up to {line['update']}: the mean residual is "
+        f"{line.get('solver_residual', 0):.2g}. Raise the solver's max_iterations or rtol, or the damping."
+    )
+    is_unsolved = line.get("solver_unconverged") == 1 and tolerance  # 0 asks for a fixed count
+    return {"chains": _saturation(trainer, chains), "solver": unsolved if is_unsolved else None}
+
+
+def _saturation(trainer: TrainerSettings, chains: Arrays) -> str | None:
     """A hidden layer whose units are the same in every chain carries no information."""
     for layer in trainer.model.layers:
         states = chains.get(layer.name)

@@ -9,6 +9,7 @@ from mfng.component import Count, Positive
 from mfng.graph.tree import Tensor, Tree, tree_map
 from mfng.natural.kronecker import Factor, share_factors
 from mfng.natural.metric import Metric, scores_of
+from mfng.progress import log
 from mfng.training.context import Context
 from mfng.training.directions import Direction
 
@@ -77,6 +78,11 @@ class KroneckerNaturalGradient(Direction):
             )
             for name, axis in dict.fromkeys(owners.values())
         }
+        if plain := [name for name in gradient if (name, 0) not in owners]:
+            log.warning(
+                "The Kronecker direction finds no factors for %s, which so follow the plain "
+                "gradient, over the damping. NaturalGradient handles any parameter.", ", ".join(plain),
+            )  # fmt: skip
         direction = {}
         for name, value in gradient.items():
             sides = [factors[owner] for (used, _), owner in owners.items() if used == name]

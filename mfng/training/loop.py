@@ -11,6 +11,7 @@ import numpy as np
 
 from mfng.datasets.sources import checksum
 from mfng.errors import UserError
+from mfng.graph.lock import exclusive
 from mfng.model import Arrays, Model, arrays_of, copy_model, set_arrays
 from mfng.progress import log
 from mfng.storage.archive import strip_prefix, with_prefix
@@ -27,6 +28,7 @@ _SECONDS_A_CALL = 0.25
 
 
 class Loop(Run):
+    @exclusive()
     def __init__(
         self, trainer: TrainerSettings, folder: Path | None, rows_may_change: bool = False
     ) -> None:
@@ -37,7 +39,7 @@ class Loop(Run):
         self._unread: list[dict[str, Any]] = []  # what was logged, and may still be on a device
         self._pace = math.inf  # seconds an update
         self.last_line_update = 0
-        self._warned = False
+        self._warned: set[str] = set()
 
         rows = start_model(trainer)
         for callback in trainer.callbacks:
@@ -109,7 +111,10 @@ class Loop(Run):
                 break
             count += 1
         rates = [self._rate_after(step) for step in range(count)]
-        self._unread.append(self.step.run(rates, self.update))
+        try:
+            self._unread.append(self.step.run(rates, self.update))
+        except (np.linalg.LinAlgError, ArithmeticError):  # how Numba meets NaN in a matrix
+            raise health.diverged(self.trainer, self.update + 1, "the step is not finite") from None
         seconds = time.perf_counter() - began
         self.update, self.train_seconds = self.update + count, self.train_seconds + seconds
         self._pace = max(seconds / count, 1e-9)
@@ -137,9 +142,10 @@ class Loop(Run):
         self._sums, self.last_line_update = {}, self.update
         chains = self.step.state("chains/")
         line |= {f"activity_{name}": float(states.mean()) for name, states in chains.items()}
-        if not self._warned and (warning := health.saturation_warning(self.trainer, chains)):
-            log.warning(warning)
-            self._warned = True
+        for kind, warning in health.warnings(self.trainer, chains, line).items():
+            if warning and kind not in self._warned:
+                log.warning(warning)
+                self._warned.add(kind)
         for callback in self.trainer.callbacks:
             callback.report(self, line)
         if self._stop_reason:
@@ -171,9 +177,12 @@ class Loop(Run):
         position = {name.lstrip("_"): getattr(self, name) for name in self._SAVED}
         return position | {"data_checksum": self._checksum}, arrays
 
-    def restore(self, position: dict[str, Any], arrays: Arrays) -> None:
+    def restore(self, header: dict[str, Any], arrays: Arrays) -> None:
+        position, version = header["position"], header["version"]
         # Data from memory has none, and comes back as a file when its config is resumed.
-        if len({position["data_checksum"], self._checksum} - {None}) > 1:
+        # Format 1 read numbers such as 3% as words, so its checksums of those do not compare.
+        is_comparable = version > 1 or not self.batches.rows.table.formats
+        if is_comparable and len({position["data_checksum"], self._checksum} - {None}) > 1:
             raise UserError(
                 f"{self.batches.rows.table.source} has changed since this run began. Restore it, "
                 "or start a new run from this one's model, with start_from."

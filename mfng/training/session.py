@@ -15,8 +15,9 @@ from mfng.graph.function import describe_backend
 from mfng.model import Arrays, arrays_of, history, is_untouched, set_arrays
 from mfng.progress import Progress, log
 from mfng.storage.archive import strip_prefix, with_prefix
-from mfng.storage.describe import describe_model
+from mfng.storage.describe import describe_model, keep_arguments_current
 from mfng.storage.run_folder import Checkpoint, RunFolder, to_json
+from mfng.training.callback import begin
 from mfng.training.health import Diverged
 from mfng.training.loop import Loop
 from mfng.training.settings import TrainerSettings
@@ -62,6 +63,10 @@ class Session:
         self.earlier_columns: list[Any] = []
 
     def train(self, resume: bool) -> None:
+        for trainer in self.trainers:
+            trainer.__post_init__()  # its fields may have been set since
+            if self.folder:
+                keep_arguments_current(trainer.model)
         saved = self.folder.prepare(self.trainers, resume) if self.folder else None
         model = self.trainers[0].model
         if self.folder and not saved and not history(model).is_loaded and not is_untouched(model):
@@ -90,7 +95,7 @@ class Session:
             history(trainer.model).coding = saved[0]["columns"]
         run = Loop(trainer, self.folder.path if self.folder else None)
         if saved:
-            run.restore(saved[0]["position"], saved[1])
+            run.restore(*saved)
             log.info("Resuming at update %d", run.update)
         if self.folder and not run.finished:
             start = {"phase": self.stage, "from_update": run.update}
@@ -105,9 +110,12 @@ class Session:
     def drive(self, run: Loop, progress: Progress, until: int | None = None) -> None:
         """To the run's end, or whatever its length to the update ``until``."""
         with _deferred_signals() as signals:
+            has_last_line = self.lines and run.last_line_update == run.update
             if run.update == 0:
+                for callback in run.trainer.callbacks:
+                    begin(callback, run)
                 self._save(run)
-            elif run.finished and run.last_line_update != run.update:  # resumed, but shortened
+            elif run.finished and not (until or has_last_line):  # shortened, or its log was lost
                 run.report(self._write)
                 self._save(run)
             saved_at = checked_at = time.monotonic()

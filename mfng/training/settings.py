@@ -16,6 +16,7 @@ from mfng.energy.centering import find_biases
 from mfng.energy.checks import check_model
 from mfng.errors import SettingError, UserError, suggest
 from mfng.graph.backend import Backend
+from mfng.graph.lock import exclusive
 from mfng.model import Model, copy_model, history
 from mfng.natural.solvers.sample_space import SampleSpace
 from mfng.tables.table import Dataset, table_of
@@ -85,6 +86,7 @@ class TrainerSettings(Component):
     checkpoint_seconds: NonNegative = 60.0
     update_rules: Sequence[UpdateRule] = ()
 
+    @exclusive()
     def __post_init__(self) -> None:
         try:
             check_model(self.model)
@@ -153,10 +155,11 @@ def _check_memory(settings: TrainerSettings) -> None:
 
 def training_rows(settings: TrainerSettings) -> Rows:
     """Checking every cell takes a while, so the result is kept while it still applies."""
-    key = (settings.dataset, settings.model, history(settings.model).coding)
+    table = table_of(settings.dataset)
+    key = (id(table), settings.model, history(settings.model).coding)
     if vars(settings).get("_rows", [None])[0] != key:
-        vars(settings)["_rows"] = key, Rows(table_of(settings.dataset), settings.model, learn=True)
-    rows: Rows = vars(settings)["_rows"][1]
+        vars(settings)["_rows"] = key, table, Rows(table, settings.model, learn=True)
+    rows: Rows = vars(settings)["_rows"][2]
     return rows
 
 

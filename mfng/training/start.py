@@ -4,6 +4,7 @@ import numpy as np
 
 from mfng.coding.rows import Rows
 from mfng.energy.centering import find_biases, move_offsets
+from mfng.energy.checks import check_on_data
 from mfng.graph.backend import use_backend
 from mfng.model import Model, draw_start, history, is_untouched, set_arrays, visible_layers
 from mfng.models.dbm import chosen_offsets, match_variances
@@ -71,4 +72,5 @@ def start_model(settings: TrainerSettings) -> Rows:
     _reseed(model, settings.seed)
     (_initialize if is_fresh else recenter)(model, rows, settings.centering != "off")
     history(model).coding = rows.coding
+    check_on_data(model, rows.states(rows.table.spread(256)))
     return rows

@@ -1,5 +1,6 @@
 """JAX implementations of the library's operations, and the tracing of whole graphs."""
 
+import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from pytensor.compile.mode import get_mode
 from pytensor.graph import Apply, Constant, FunctionGraph
-from pytensor.link.jax.dispatch import jax_funcify
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.shape import Shape, Shape_i
 
@@ -16,6 +16,12 @@ from mfng.graph.device.last_step import LastStep
 from mfng.graph.ops import Product, Squash
 from mfng.graph.random import Split, Uniform, splitmix
 from mfng.graph.tree import Flatten, Tensor, Unflatten
+
+# Importing this sets jax_enable_x64 from PyTensor's floatX. The user's True is to stand.
+_had_x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+jax_funcify = importlib.import_module("pytensor.link.jax.dispatch").jax_funcify
+if _had_x64:
+    jax.config.update("jax_enable_x64", True)
 
 
 def _evaluate(node: Apply, values: list[Any]) -> Sequence[Any]:

@@ -1,7 +1,8 @@
 """Compiled JAX functions whose state stays on the device."""
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -45,8 +46,23 @@ def room_for_data() -> int:
     return min(memory // 4, _MAX_DATA_BYTES) if memory else _CPU_DATA_BYTES
 
 
+def device_count() -> int:
+    return 0 if device().platform == "cpu" else len(jax.devices())
+
+
+@contextlib.contextmanager
+def _on_jax() -> Iterator[None]:
+    try:
+        with jax.enable_x64():
+            yield
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error) and "out of memory" not in str(error).lower():
+            raise
+        raise MemoryError(f"on the device: {str(error).splitlines()[0]}") from None
+
+
 def _upload(value: Any, dtype: str) -> Any:
-    with jax.enable_x64():
+    with _on_jax():
         return jax.device_put(np.array(value, dtype))
 
 
@@ -108,7 +124,7 @@ class Runner:
         ]
 
     def __call__(self, arguments: Values, shared: Shared) -> list[np.ndarray]:
-        with jax.enable_x64():
+        with _on_jax():
             return [np.array(x) for x in self._once(*self._values(arguments, shared))]
 
     def repeat(self, calls: Sequence[Values], shared: Shared, room: int) -> Any:
@@ -116,7 +132,7 @@ class Runner:
         padded = [*calls, *[calls[0]] * (room - len(calls))]
         stacked = [np.array(each) for each in zip(*padded, strict=True)]
         values, given = self._values(stacked, shared), len(stacked)
-        with jax.enable_x64():
+        with _on_jax():
             run, count = self._repeat(given), _upload(len(calls), "int64")
             return jax.block_until_ready(
                 run(shared.carried, count, values[:given], *values[given:])

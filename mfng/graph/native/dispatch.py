@@ -1,7 +1,4 @@
-"""Numba implementations of the library's operations.
-
-PyTensor caches compiled code by key, so raise `_VERSION` after any change here.
-"""
+"""Numba implementations of the library's operations."""
 
 from typing import Any
 
@@ -14,11 +11,12 @@ from pytensor.link.numba.dispatch.basic import (
 )
 
 from mfng.graph.native import elementwise, product
+from mfng.graph.native.symbols import source_digest
 from mfng.graph.ops import Product, Row, Squash
 from mfng.graph.random import Split, Uniform, splitmix
 from mfng.graph.tree import Flatten, Unflatten
 
-_VERSION = 3
+_VERSION = source_digest()  # PyTensor caches compiled code by this key
 f32 = np.float32
 _splitmix = numba_njit(splitmix)
 

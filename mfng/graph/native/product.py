@@ -12,7 +12,7 @@ from llvmlite import binding
 from numba import types
 from numba.extending import get_cython_function_address
 
-from mfng.graph.native.symbols import jit, publish, thread_count
+from mfng.graph.native.symbols import has_wide_blas, jit, publish, thread_count
 from mfng.graph.native.vectors import PANEL, TILE, add_rows, as_floats, list_tile, transpose_tile
 
 BLOCK = 80  # rows of a panel that stay in the first-level cache
@@ -25,6 +25,7 @@ _PATTERNS = np.array(
     [sorted(range(TILE), key=lambda bit: ~p >> bit & 1) for p in range(2**TILE)], np.int32
 )
 
+_BLAS_INT = np.int64 if has_wide_blas() else np.int32
 _sgemm = types.ExternalFunction("mfng_sgemm", types.void(*[types.uintp] * 13))
 
 # Addresses of a, u, v, b and out; rows, depth and columns; whether a and b are stored transposed.
@@ -143,7 +144,7 @@ def _dense(a: Any, u: Any, v: Any, b: Any, out: Any, flip_a: bool, flip_b: bool)
     if u.any() and v.any():
         a = _subtract_outer(a.T, v, u).T if flip_a else _subtract_outer(a, u, v)
     # BLAS is column-major and takes everything by address, so ask it for out' = b' a'.
-    integers = np.empty(7, np.int32)
+    integers = np.empty(7, _BLAS_INT)
     integers[0], integers[1] = (84 if flip_b else 78), (84 if flip_a else 78)  # "T" or "N"
     integers[2], integers[3], integers[4] = out.shape[1], out.shape[0], b.shape[0]
     integers[5], integers[6] = b.shape[0 if flip_b else 1], a.strides[int(flip_a)] // 4
@@ -155,11 +156,11 @@ def _dense(a: Any, u: Any, v: Any, b: Any, out: Any, flip_a: bool, flip_b: bool)
 @jit
 def _gemm(integers: Any, scales: Any, a: Any, b: Any, out: Any) -> None:
     """A function of its own, because Numba keeps an array alive only while it is an argument."""
-    flags, scale = integers.ctypes.data, scales.ctypes.data
+    flags, scale, step = integers.ctypes.data, scales.ctypes.data, np.uintp(integers.itemsize)
     _sgemm(
-        flags, flags + 4, flags + 8, flags + 12, flags + 16,
-        scale, b.ctypes.data, flags + 20, a.ctypes.data, flags + 24,
-        scale + 4, out.ctypes.data, flags + 8,
+        flags, flags + step, flags + 2 * step, flags + 3 * step, flags + 4 * step,
+        scale, b.ctypes.data, flags + 5 * step, a.ctypes.data, flags + 6 * step,
+        scale + 4, out.ctypes.data, flags + 2 * step,
     )  # fmt: skip
 
 

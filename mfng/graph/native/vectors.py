@@ -1,7 +1,6 @@
 """The product kernel's inner loops, in LLVM's portable vectors. Arrays come as addresses.
 
-Numba's own code for these runs at half the speed or less. Its cache does not notice changes to
-this file: touch product.py after one.
+Numba's own code for these runs at half the speed or less.
 """
 
 from typing import Any

@@ -1,1 +1,1 @@
-"""Delimited text, as people and spreadsheets save it."""
+"""Delimited text and sheets, as people and spreadsheets save it."""

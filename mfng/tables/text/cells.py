@@ -1,55 +1,76 @@
-"""What the text of a cell means: a number, a word, or nothing."""
+"""A grid of texts as a table: its decimal mark, and which columns hold words."""
 
 import re
-import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from mfng.errors import UserError
+from mfng.tables.survey import MAX_CATEGORIES
 from mfng.tables.table import Table, Value, spell
-
-_MARKS = ["", "NA", "N/A", "#N/A", "<NA>", "NaN", "Null", "?", "."]
-MISSING = {form for x in _MARKS for form in (x, x.lower(), x.upper())}  # but Na is sodium
-BOOLEANS = {"false": 0.0, "no": 0.0, "true": 1.0, "yes": 1.0}
+from mfng.tables.text.numbers import MISSING, readings, tidy, truth, without_case
 
 _SPELLED_ROWS = 2000  # in which the spelling of numbers is looked up
-_ESCAPED = re.compile(r"^'(?=[=+\-@])")  # as our own tables keep formulas text
+_FEW_LEVELS = 12
 
 
-def tidy(text: str) -> str:
-    return _ESCAPED.sub("", unicodedata.normalize("NFC", text.strip()))
+@dataclass
+class Grid:
+    """The cells as they were typed are `texts[codes]`. Each distinct text is read just once."""
+
+    codes: np.ndarray
+    texts: np.ndarray
+    separator: str = ""
+    decimal: str | None = None
+
+    @classmethod
+    def of(cls, cells: np.ndarray) -> Self:
+        codes, texts = pd.factorize(cells.ravel())
+        return cls(codes.reshape(cells.shape), texts.astype("T"), decimal=".")
 
 
-def parse(texts: Iterable[str], decimal: str) -> np.ndarray:
-    """Each text as a float, NaN for a missing cell, or else as a word."""
-    words = pd.Series([tidy(text) for text in texts], dtype=object)
-    # Beside decimal commas a point may mark thousands, so such a cell is no number.
-    swapped = {",": ".", ".": ","} if decimal == "," else {}
-    plain = words.str.translate(str.maketrans({"\N{MINUS SIGN}": "-"} | swapped))
-    numbers = pd.to_numeric(plain, errors="coerce").astype(float)
-    is_word = numbers.isna() & ~words.isin(MISSING)
-    return np.where(is_word, words.to_numpy(object), numbers.to_numpy(object))
+def _both_readings(texts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """With a decimal point and with a comma, and which of them needed more than `float`."""
+    parts = (pd.to_numeric(part.astype(object), "coerce") for part in np.array_split(texts, 20))
+    point = np.concatenate(list(parts), dtype=float)
+    at = np.strings.find(texts, ".")
+    may_group = (np.strings.str_len(texts) - at == 4) & (abs(point) >= 1) & (abs(point) < 1000)
+    comma = np.where(at < 0, point, np.where(may_group, np.round(1000 * point), np.nan))
+    is_odd = np.isnan(point)
+    both = [readings(text)[:2] for text in texts[is_odd].tolist()]
+    point[is_odd], comma[is_odd] = np.reshape(both, (-1, 2)).T
+    return point, comma, is_odd
 
 
-def truth(value: Value) -> Value:
-    """0 or 1 for the words that mean these, and anything else as it is."""
-    return BOOLEANS.get(value.lower(), value) if isinstance(value, str) else value
-
-
-def _without_case(value: Value) -> Value:
-    """Male, male and MALE are one category. Aa and AA, or AaBbCc and AABBCC, may be genotypes."""
-    if not isinstance(value, str) or value not in (
-        value.lower(),
-        value.upper(),
-        value.capitalize(),
-        value.title(),
-    ):
-        return value
-    is_word = value.lower() in BOOLEANS or len(set(filter(str.isalpha, value.lower()))) >= 3
-    return value.lower() if is_word else value
+def _choose_decimal(grid: Grid, point: np.ndarray, comma: np.ndarray, table: Table) -> str:
+    """By the cells that have one reading. Asks about a column that they do not settle."""
+    needs_point, needs_comma = np.isnan(point) < np.isnan(comma), np.isnan(point) > np.isnan(comma)
+    decimal = "," if needs_comma.sum() > needs_point.sum() else "."
+    has_comma = abs(point) > abs(comma)
+    has_two = has_comma | (abs(point) < abs(comma))
+    settled = (needs_comma if decimal == "," else needs_point)[grid.codes].any(axis=0)
+    for column in np.flatnonzero(has_two[grid.codes].any(axis=0) & ~settled).tolist():
+        codes = grid.codes[:, column]
+        code = codes[has_two[codes].argmax()]
+        if not has_comma[code]:  # semicolons come with decimal commas, and points mark thousands
+            is_clear = decimal == "," if grid.separator == ";" else decimal == "."
+            is_clear |= decimal == "." and bool(needs_point.any())
+        elif decimal == ".":
+            is_clear = bool(needs_point.any()) and not needs_comma.any()
+        else:  # 6,157 beside 720 is thousands
+            is_clear = grid.separator != "," and has_two[codes[np.nanargmax(abs(comma[codes]))]]
+        if not is_clear:
+            raise UserError(
+                f"{table.source}: in {table.name_column(column)}, '{grid.texts[code]}' may be "
+                f"{spell(point[code])} or {spell(comma[code])}, as its mark parts decimals or "
+                "thousands. Name the decimal mark with --decimal '.' or --decimal ','"
+            )
+    if decimal == grid.separator:
+        example = grid.texts[needs_comma.argmax()]
+        table.note(f"'{example}' is read as a number. If it lists answers, use --decimal '.'")
+    return decimal
 
 
 def _narrowest(numbers: np.ndarray) -> Any:
@@ -59,109 +80,68 @@ def _narrowest(numbers: np.ndarray) -> Any:
         return next(x for x in kinds if np.array_equal(numbers.astype(x), numbers, equal_nan=True))
 
 
-@dataclass
-class Collector:
-    """Turns blocks of text into a table. A column that holds a word is stored as level numbers."""
-
-    shape: tuple[int, int]
-    decimal: str = "."
-    levels: dict[int, dict[Value, int]] = field(default_factory=dict)
-    spellings: dict[int, dict[float, str]] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.marks: dict[int, str] = {}  # of missing cells, by column
-        self.first_spellings: dict[tuple[int, Value], Value] = {}
-        self.cells, self.filled = np.empty(self.shape, np.int8), 0
-
-    def add(self, block: np.ndarray) -> None:
-        codes, texts = pd.factorize(block.ravel())
-        codes, values = codes.reshape(block.shape), parse(texts, self.decimal)
-        is_word = np.array([isinstance(value, str) for value in values])
-        numbers = np.where(is_word, 0, values).astype(float)
-        if not self.filled:
-            self._note_spellings(codes[:_SPELLED_ROWS], texts, values)
-        for code in np.flatnonzero(np.isnan(numbers)):
-            if mark := texts[code].strip():
-                self.marks |= dict.fromkeys(
-                    np.flatnonzero((codes == code).any(axis=0)).tolist(), mark
-                )
-        here = slice(self.filled, self.filled + len(block))
-        self._store(here, slice(None), numbers, codes)
-        for column in np.flatnonzero(is_word[codes].any(axis=0)).tolist():
-            if column not in self.levels:
-                self.levels[column] = {}
-                earlier = slice(0, self.filled)
-                self._store_levels(earlier, column, self.cells[earlier, column].astype(float))
-        for column in self.levels:
-            self._store_levels(here, column, values[codes[:, column]])
-        self.filled = here.stop
-
-    def _store(self, rows: slice, columns: Any, numbers: np.ndarray, codes: np.ndarray) -> None:
-        kind = np.result_type(self.cells, _narrowest(numbers))
-        self.cells = self.cells.astype(kind, copy=False)
-        self.cells[rows, columns] = numbers.astype(kind)[codes]
-
-    def _store_levels(self, rows: slice, column: int, values: np.ndarray) -> None:
-        codes, distinct = pd.factorize(values)
-        known = self.levels[column]
-        spelled = (
-            self.first_spellings.setdefault((column, _without_case(x)), x)
-            for x in distinct.tolist()
-        )
-        numbers = [known.setdefault(value, len(known)) for value in spelled]
-        self._store(rows, column, np.array(numbers + [np.nan] * int((codes < 0).any())), codes)
-
-    def _note_spellings(self, codes: np.ndarray, texts: np.ndarray, values: np.ndarray) -> None:
-        """Such as 1.0 or +1, so that output looks like the input."""
-        unusual = {
-            code: (value, text.strip())
-            for code, (value, text) in enumerate(zip(values, texts, strict=True))
-            if isinstance(value, float) and value.is_integer() and text.strip() != spell(value)
-        }
-        for column in range(self.shape[1]) if unusual else ():
-            found = pd.unique(codes[:, column])[::-1]
-            self.spellings[column] = dict(unusual[code] for code in found if code in unusual)
-
-    def table(self, source: str, **details: Any) -> Table:
-        words = {}
-        for column, known in self.levels.items():
-            truths = [truth(value) for value in known]
-            if set(truths) <= {0, 1}:
-                cells = self.cells[:, column]
-                observed = ~np.isnan(cells)
-                cells[observed] = np.array(truths)[cells[observed].astype(int)]
-                pairs = reversed(list(zip(truths, known, strict=True)))
-                self.spellings[column] = {float(x): spell(text) for x, text in pairs}
-            else:
-                words[column] = list(known)
-        table = Table(
-            self.cells[: self.filled], source, words=words, spellings=self.spellings, **details
-        )
-        for column in sorted(words.keys() & self.marks.keys())[:1]:
-            table.note(
-                f"'{self.marks[column]}' is a missing cell, also in {table.name_column(column)}"
-            )
-        return table
+def _column_values(texts: list[str], numbers: list[float]) -> tuple[list[Value], str | None]:
+    """For a column's distinct texts, and the format of its numbers if they have a style."""
+    plain = r"[-+−]?\d*[.,]?\d*([eE][-+]?\d+)?"
+    known = [(x, y) for x, y in zip(texts, numbers, strict=True) if x not in MISSING]
+    styled = {x for x, y in known if y == y and not re.fullmatch(plain, x)}
+    formats = {readings(x)[2] for x, y in known if y == y and y != 0}
+    formats -= set() if any("%" in x for x in formats) else {"{}"}  # 0.5 may or may not be 50%
+    has_words = any(y != y for _, y in known)
+    stay = styled if len(formats) > 1 or (has_words and len(styled) <= _FEW_LEVELS) else set()
+    if len(known) <= MAX_CATEGORIES and any(x.isdecimal() and y >= 2**53 for x, y in known):
+        stay = set(texts)  # codes that a float cannot tell apart
+    pairs = zip(texts, numbers, strict=True)
+    values = [y if x in MISSING or (y == y and x not in stay) else x for x, y in pairs]
+    return values, min(formats, default="{}") if styled - stay else None
 
 
-def declared_values(categories: Iterable[Any]) -> list[Value]:
-    """As cells with these contents would be read."""
-    values = parse(map(str, categories), ".").tolist()
-    truths = [truth(value) for value in values]
-    return truths if set(truths) <= {0, 1} else [x for x in values if not pd.isna(x)]
+def _number_levels(table: Table, column: int, values: list[Value]) -> list[float]:
+    """Words are stored as the numbers of their levels, and truth values as 0 and 1."""
+    first: dict[Value, Value] = {}
+    values = [x if pd.isna(x) else first.setdefault(without_case(x), x) for x in values]
+    levels = [x for x in dict.fromkeys(values) if not pd.isna(x)]
+    number: dict[Value, Any] = {x: truth(x) for x in levels}
+    if set(number.values()) <= {0, 1}:
+        table.spellings[column] = {float(number[x]): spell(x) for x in reversed(levels)}
+    else:
+        table.words[column], number = levels, {x: index for index, x in enumerate(levels)}
+    return [number.get(x, np.nan) for x in values]
 
 
-def from_frame(frame: pd.DataFrame, source: str) -> Table:
-    """Cells that are not numbers mean what they would in a file."""
-    has_names = all(isinstance(name, str) for name in frame.columns)
-    names = [name.strip() for name in frame.columns] if has_names else None
-    if all(kind.kind in "biuf" for kind in frame.dtypes) or frame.empty:
-        return Table(frame.to_numpy(float, na_value=np.nan), source, names=names, frame=frame)
-    categories = {
-        column: declared_values(kind.categories)
-        for column, kind in enumerate(frame.dtypes)
-        if isinstance(kind, pd.CategoricalDtype)
-    }
-    collector = Collector(frame.shape)
-    collector.add(frame.astype("string").fillna("").to_numpy(object))
-    return collector.table(source, names=names, categories=categories, frame=frame)
+def read_cells(grid: Grid, table: Table) -> Table:
+    """Fill in the table's cells, words and spellings."""
+    codes, is_used = grid.codes, np.zeros(len(grid.texts), bool)
+    is_used[codes] = True
+    texts = np.where(is_used, np.strings.strip(grid.texts), "0")
+    point, comma, is_odd = _both_readings(texts)
+    grid.decimal = grid.decimal or _choose_decimal(grid, point, comma, table)
+    numbers = comma if grid.decimal == "," else point
+    is_missing = np.isin(texts, np.array(list(MISSING), "T"))
+    is_odd = (is_odd | np.isnan(numbers) | (numbers >= 2**53)) & ~is_missing
+
+    whole = pd.unique(codes[:_SPELLED_ROWS].ravel())
+    whole = whole[numbers[whole] == numbers[whole].round()]
+    unusual = {code: texts[code] for code in whole if texts[code] != spell(numbers[code])}
+    for column in range(codes.shape[1]) if unusual else ():  # such as 1.0 or +1, for output
+        found = pd.unique(codes[:_SPELLED_ROWS, column])[::-1]
+        table.spellings[column] = {float(numbers[x]): unusual[x] for x in found if x in unusual}
+
+    recoded, marks = {}, []
+    for column in np.flatnonzero(is_odd[codes].any(axis=0)).tolist():
+        positions, distinct = pd.factorize(codes[:, column])
+        tidied = list(map(tidy, texts[distinct].tolist()))
+        values, style = _column_values(tidied, numbers[distinct].tolist())
+        table.formats |= {column: style} if style else {}
+        if any(isinstance(value, str) for value in values):
+            levels = np.array(_number_levels(table, column, values), float)
+            recoded[column] = levels.astype(_narrowest(levels))[positions]
+            marks += [(x, column) for x in tidied if x and x in MISSING and column in table.words]
+    numbers[np.isnan(numbers) & ~is_missing] = 0
+    kind = np.result_type(_narrowest(numbers), *{x.dtype for x in recoded.values()})
+    table.cells = numbers.astype(kind)[codes]
+    for column, stored in recoded.items():
+        table.cells[:, column] = stored
+    for mark, column in marks[:1]:
+        table.note(f"'{mark}' is a missing cell, also in {table.name_column(column)}")
+    return table
