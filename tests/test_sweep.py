@@ -104,7 +104,7 @@ def cluster(tmp_path_factory):
         ) as client:
             client.wait_for_workers(2, timeout=120)
             address = client.scheduler.address
-        yield address, processes[1:]
+        yield address, processes
     finally:
         for process in processes:
             process.kill()
@@ -112,7 +112,7 @@ def cluster(tmp_path_factory):
 
 
 def test_a_dask_sweep_finishes_when_a_worker_is_killed(cli, config, tmp_path, cluster):
-    address, (victim, _) = cluster
+    address, (_, victim, _) = cluster
 
     def kill_in_mid_job():
         deadline = time.monotonic() + 300
@@ -152,3 +152,14 @@ def test_ais_shared_among_local_workers(cli, config):
         shared["log_z"] == pytest.approx(exact["log_z"], abs=0.02)
         and shared["effective_samples"] > 100
     )
+
+
+@pytest.mark.parametrize("command", ["sweep {config} --out grid", "evaluate run --method ais"])
+def test_a_lost_scheduler_is_named(cli, config, cluster, command, monkeypatch):
+    address, (scheduler, *_) = cluster
+    cli("train", config, "--out", "run")
+    submit = (client := sys.modules["distributed"].Client).submit
+    monkeypatch.setattr(client, "submit", lambda *a, **k: (submit(*a, **k), scheduler.kill())[0])
+    monkeypatch.setattr("mfng.cluster.pool._CONNECT_SECONDS", 2)
+    arguments = command.format(config=config).split()
+    assert "was lost" in cli(*arguments, "--scheduler", address, status=2).err

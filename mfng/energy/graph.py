@@ -9,6 +9,7 @@ import zlib
 from collections.abc import Hashable, Iterable
 from functools import cached_property
 
+import numpy as np
 import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
@@ -193,7 +194,9 @@ def fingerprint(model: Model) -> Hashable:
     graph, own = EnergyGraph(model), [*model.params.values(), *model.offsets.values()]
     used = graph_inputs([graph.raw_energy])
     others = [x for x in used if isinstance(x, SharedVariable) and x not in own]
-    values = [(x.get_value().shape, zlib.crc32(x.get_value().tobytes())) for x in others]
+    values = [
+        (x.shape, zlib.crc32(x.tobytes())) for x in (np.asarray(y.get_value()) for y in others)
+    ]
     layers = [(x.name, x.size, x.visible, x.lateral, type(x.units), x.width) for x in model.layers]
     form = form_of([*graph.state.values(), *own, *others], [graph.raw_energy])
     return form, tuple(values), tuple(layers)

@@ -143,16 +143,16 @@ def check_real_states(probe: Probe, data: Arrays | None) -> None:
         return np.asarray(error <= 1e-8 * (1 + abs(energy) + abs(sum(gains))))
 
     ends = np.cumsum([layer.size for layer in layers])
-    for codes, others, units in _walks(probe, data):
+    for codes, others, chosen in _walks(probe, data):
         before, after = (
             {
                 x.name: x.units.encode_values(part)
                 for x, part in zip(layers, np.split(1.0 * rows, ends[:-1], axis=1), strict=True)
             }
-            for rows in (codes, np.where(np.arange(ends[-1]) == units[:, None], others, codes))
+            for rows in (codes, np.where(np.arange(ends[-1]) == chosen[:, None], others, codes))
         )
         for row in np.flatnonzero(~(agrees(before, after) & agrees(after, before))):
-            raise not_linear(layers[np.searchsorted(ends, units[row], side="right")])
+            raise not_linear(layers[np.searchsorted(ends, chosen[row], side="right")])
         for layer in layers:  # a layer is summed out from its zero state
             blank = after | {layer.name: 0 * after[layer.name]}
             if not layer.lateral and not agrees(blank, after).all():

@@ -23,7 +23,7 @@ def check_units(layer: Layer) -> None:
             f"{kind} defines {old}, which nothing calls. See {_RENAMED[old]} in help(mfng.Units)."
         )
     mean = 0.8 * units.neutral_mean(layer.width) + 0.1 * units.state_range[1]
-    natural = tuple(constant(x[None], "float64") for x in units.match_moments(mean, 0 * mean + 0.7))
+    natural = tuple(constant(x, "float64")[None] for x in units.match_moments(mean, 0 * mean + 0.7))
     like, first = (
         constant(np.zeros((_DRAWS, layer.width)), "float64"),
         slice(units.columns_per_unit),

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-import scipy.stats
 
 from mfng.coding.rows import Rows
 from mfng.errors import UserError
@@ -60,7 +59,8 @@ def independent_scores(train: Rows, rows: Rows) -> np.ndarray:
         for layer in rows.layers:
             (mean, variance), x = train.moments[layer.name], states[layer.name]
             if layer.units.value_kind == "real":
-                terms = scipy.stats.norm.logpdf(x, mean, np.sqrt(np.where(variance, variance, 1)))
+                variance = np.where(variance, variance, 1)
+                terms = -((x - mean) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
             else:
                 levels = np.repeat(
                     layer.units.count_levels(layer.size) or [], layer.units.columns_per_unit

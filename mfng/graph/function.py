@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pytensor
 from pytensor.compile import SharedVariable
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import Constant, clone_replace
 from pytensor.graph.traversal import graph_inputs, toposort
 from pytensor.scan.op import Scan
@@ -52,6 +53,8 @@ def form_of(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Hashable:
     for node in toposort(outputs):
         op = node.op
         kind = (op.info, form_of(op.inner_inputs, op.inner_outputs)) if isinstance(op, Scan) else op
+        if isinstance(op, OpFromGraph):  # such as einsum, which PyTensor 3.0.7 compares by identity
+            kind = (type(op), form_of(op.inner_inputs, op.inner_outputs))
         steps.append((kind, *map(refer, node.inputs)))
         for output in node.outputs:
             numbers[output] = len(numbers)

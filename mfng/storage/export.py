@@ -86,8 +86,8 @@ def from_plain_weights(arrays: Arrays, source: str) -> Model:
     for name, shape in (shapes or {"J": (sizes[0], sizes[0])}).items():
         if arrays[name].shape != shape:
             raise UserError(
-                f"{source}: {name} has shape {arrays[name].shape}, but the biases call for {shape}. "
-                "Its rows belong to the layer below."
+                f"{source}: {name} has shape {arrays[name].shape}, but the biases call for "
+                f"{shape}. Its rows belong to the layer below."
             )
     single = all(arrays[name].dtype == np.float32 for name in names)
     dtype: DType = "float32" if single else "float64"

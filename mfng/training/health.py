@@ -50,7 +50,8 @@ def warnings(
     tolerance = getattr(getattr(trainer.direction, "solver", None), "rtol", 1)
     unsolved = (
         f"No solve converged in the updates up to {line['update']}: the mean residual is "
-        f"{line.get('solver_residual', 0):.2g}. Raise the solver's max_iterations or rtol, or the damping."
+        f"{line.get('solver_residual', 0):.2g}. Raise the solver's max_iterations or rtol, "
+        "or the damping."
     )
     is_unsolved = line.get("solver_unconverged") == 1 and tolerance  # 0 asks for a fixed count
     return {"chains": _saturation(trainer, chains), "solver": unsolved if is_unsolved else None}

@@ -81,7 +81,8 @@ class KroneckerNaturalGradient(Direction):
         if plain := [name for name in gradient if (name, 0) not in owners]:
             log.warning(
                 "The Kronecker direction finds no factors for %s, which so follow the plain "
-                "gradient, over the damping. NaturalGradient handles any parameter.", ", ".join(plain),
+                "gradient, over the damping. NaturalGradient handles any parameter.",
+                ", ".join(plain),
             )  # fmt: skip
         direction = {}
         for name, value in gradient.items():

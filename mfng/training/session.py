@@ -64,7 +64,7 @@ class Session:
 
     def train(self, resume: bool) -> None:
         for trainer in self.trainers:
-            trainer.__post_init__()  # its fields may have been set since
+            TrainerSettings.__post_init__(trainer)  # its fields may have been set since
             if self.folder:
                 keep_arguments_current(trainer.model)
         saved = self.folder.prepare(self.trainers, resume) if self.folder else None

@@ -18,7 +18,7 @@ from mfng.graph.random import Split, Uniform, splitmix
 from mfng.graph.tree import Flatten, Tensor, Unflatten
 
 # Importing this sets jax_enable_x64 from PyTensor's floatX. The user's True is to stand.
-_had_x64 = jax.config.jax_enable_x64  # type: ignore[attr-defined]
+_had_x64 = jax.config.jax_enable_x64
 jax_funcify = importlib.import_module("pytensor.link.jax.dispatch").jax_funcify
 if _had_x64:
     jax.config.update("jax_enable_x64", True)

@@ -16,7 +16,7 @@ from mfng.graph.ops import Product, Row, Squash
 from mfng.graph.random import Split, Uniform, splitmix
 from mfng.graph.tree import Flatten, Unflatten
 
-_VERSION = source_digest()  # PyTensor caches compiled code by this key
+_VERSION = int(source_digest(), 16)  # PyTensor caches compiled code by this key
 f32 = np.float32
 _splitmix = numba_njit(splitmix)
 
