@@ -1,6 +1,7 @@
 """Time whole updates beside their floor: the same dense matrix products alone, on that device."""
 
 import argparse
+import functools
 import itertools
 import json
 import statistics
@@ -17,15 +18,18 @@ import mfng
 from mfng.energy.graph import energy_graph
 from mfng.graph.backend import BACKENDS, current_backend, use_backend
 from mfng.graph.function import Function, constant, describe_backend
+from mfng.graph.random import split
 from mfng.sampling.annealing import Annealer
 from mfng.sampling.base_model import fit_base
 from mfng.sampling.chains import gibbs
 from mfng.sampling.distribution import Distribution
+from mfng.sampling.draw import draw_states
 from mfng.training.loop import Loop
 
 CONFIGS = Path(__file__).resolve().parents[1] / "yaml_configs"
 WARM_UP = 20  # updates, so that the chains hold typical states
-AIS_CHAINS, AIS_STEPS = 128, 20
+CHAINS = 128
+TRAINED = ("mnist_fast", 3000)
 LATERAL_SWEEPS = 10
 GPU_UPDATES = 32  # in one timed call
 MINRES_15 = ("direction.solver.rtol=0", "direction.solver.max_iterations=15")
@@ -40,6 +44,7 @@ class Case(NamedTuple):
     products: list[Product]
     repeats: int  # of those products, in one call of the work
     check: Callable[[], None] = lambda: None  # that all of the work was done
+    floor: Callable[[], object] | None = None  # if not those products
 
 
 def on_gpu() -> bool:
@@ -100,37 +105,83 @@ def update_case(config: str, *overrides: str, warm_up: int = WARM_UP) -> Case:
     return Case(advance, update_products(trainer), updates, check)
 
 
-def ais_case() -> Case:
-    trainer = mfng.load_config(CONFIGS / "mnist_sml.yaml", [f"updates={WARM_UP}"])
+@functools.cache
+def trained(config: str, updates: int) -> mfng.Model:
+    trainer = mfng.load_config(
+        CONFIGS / f"{config}.yaml", [f"updates={updates}", "time_budget=null"]
+    )
     trainer.train()
-    annealer, base = Annealer(trainer.model), fit_base(trainer.model, {})
-    state, _ = annealer.begin(AIS_CHAINS, base, (0,))
-    betas = np.linspace(0.9, 1, AIS_STEPS + 1)
-    products = sweep(AIS_CHAINS, [layer.size for layer in trainer.model.layers])
-    return Case(lambda: annealer.run(state, betas, base, (0,)), products, AIS_STEPS)
+    return trainer.model
 
 
-def lateral_case(units: int) -> Case:
-    """A sweep of the fully connected model. Its floor is one product of states and couplings."""
-    model = mfng.BoltzmannMachine(units)
-    couplings = np.random.default_rng(0).normal(0, units**-0.5, (units, units))
+def ais_case(model: mfng.Model, steps: int) -> Case:
+    """The last tenth of the temperatures, for chains that have been cooled that far."""
+    annealer, base = Annealer(model), fit_base(model, {})
+    state, _ = annealer.begin(CHAINS, base, (0,))
+    state, _ = annealer.run(state, np.linspace(0, 0.9, 500), base, (0,))
+    betas = np.linspace(0.9, 1, steps + 1)
+    products = sweep(CHAINS, [layer.size for layer in model.layers])
+    return Case(lambda: annealer.run(state, betas, base, (1,)), products, steps)
+
+
+def sweeps_case(model: mfng.Model, sweeps: int) -> Case:
+    """Chains at equilibrium. A lateral layer's floor is one product of states and couplings."""
+    states = {name: constant(x, model.dtype) for name, x in draw_states(model, CHAINS, 200).items()}
+    steps, key = constant(sweeps, "int64"), constant(0, "uint64")
+    after = gibbs(Distribution(energy_graph(model)), states, list(states), steps, key)
+    work = Function([], {}, {states[name]: after[name] for name in states} | {key: split(key, 0)})
+    widths = [layer.width for layer in model.layers]
+    return Case(work, sweep(CHAINS, widths) or upward(CHAINS, widths * 2), sweeps)
+
+
+def lateral_case(units: int, kind: mfng.Units | None = None) -> Case:
+    """A fully connected model with random couplings, whose units mostly change in each sweep."""
+    model = mfng.BoltzmannMachine(units, units=kind)
+    couplings = np.random.default_rng(0).normal(0, units**-0.5, [model.layers[0].width] * 2)
     model.params["J"].set_value(couplings.astype(model.dtype))
-    states = constant(np.zeros((AIS_CHAINS, units)), model.dtype)
-    steps, key = constant(LATERAL_SWEEPS, "int64"), constant(0, "uint64")
-    after = gibbs(Distribution(energy_graph(model)), {"v": states}, ["v"], steps, key)
-    work = Function([], {}, {states: after["v"]})
-    return Case(work, upward(AIS_CHAINS, [units, units]), LATERAL_SWEEPS)
+    return sweeps_case(model, LATERAL_SWEEPS)
+
+
+def thinned_case(rows: int = 100_000, units: int = 160, thin: int = 10) -> Case:
+    """All of `mfng.sample` on a model like a retina's. Its floor is a plain Gibbs loop in Numba."""
+    import numba
+
+    model = mfng.BoltzmannMachine(units)
+    noise = np.triu(np.random.default_rng(0).normal(0, 0.3, (units, units)), 1)
+    couplings, biases = (noise + noise.T).astype("f"), np.full(units, -3.5, "f")
+    model.params["J"].set_value(couplings)
+    model.params["bias0"].set_value(biases)
+
+    @numba.njit(fastmath=True)
+    def plain() -> np.ndarray:
+        state, fields, out = np.zeros(units, np.float32), biases.copy(), np.empty((rows, units))
+        for step in range(rows * thin):
+            for i in range(units):
+                new = np.random.random() * (1 + np.exp(-fields[i])) < 1
+                if change := new - state[i]:
+                    state[i] = new
+                    for j in range(units):
+                        fields[j] += change * couplings[i, j]
+            out[step // thin] = state
+        return out
+
+    return Case(lambda: mfng.sample(model, rows, thin=thin), [], 1, floor=plain)
 
 
 CASES: dict[str, Callable[[], Case]] = {
     "sml": lambda: update_case("mnist_sml"),
     "sml_256": lambda: update_case("mnist_mfng", "direction=!obj:mfng.SML {}"),
+    "kronecker": lambda: update_case("mnist_fast", "time_budget=null", warm_up=300),
     "mfng_diag": lambda: update_case("mnist_mfng_diag"),
     "mfng_minres15": lambda: update_case("mnist_mfng", *MINRES_15),
     "mfng_exact": lambda: update_case("mnist_mfng", "direction.solver=!obj:mfng.SampleSpace {}"),
-    "ais_step": ais_case,
+    "ais_step": lambda: ais_case(trained("mnist_sml", WARM_UP), 20),
+    "ais_trained": lambda: ais_case(trained(*TRAINED), 100),
+    "sweeps_trained": lambda: sweeps_case(trained(*TRAINED), 100),
     "lateral_100": lambda: lateral_case(100),
     "lateral_1000": lambda: lateral_case(1000),
+    "potts_53": lambda: lateral_case(53, mfng.Categorical(21)),
+    "thinned": thinned_case,
     "large": lambda: update_case("mnist_mfng", *MINRES_15, *LARGE, warm_up=1),
 }
 
@@ -196,7 +247,9 @@ def milliseconds(jobs: list[Callable[[], object]], seconds: float, rounds: int =
 def measure(name: str, seconds: float) -> dict[str, float]:
     case, floor = CASES[name](), device_floor if current_backend() == "jax" else host_floor
     rounds = 1 if name == "large" and not on_gpu() else 4
-    ms, floor_ms = milliseconds([case.work, floor(case.products, case.repeats)], seconds, rounds)
+    ms, floor_ms = milliseconds(
+        [case.work, case.floor or floor(case.products, case.repeats)], seconds, rounds
+    )
     case.check()
     return {"ms": ms / case.repeats, "floor_ms": floor_ms / case.repeats, "ratio": ms / floor_ms}
 

@@ -11,9 +11,10 @@ from oracle import run
 from threadpoolctl import threadpool_limits
 
 from mfng.graph import ops, random
-from mfng.graph.backend import thread_count, use_backend
+from mfng.graph.backend import use_backend
 from mfng.graph.function import Function, constant
 from mfng.graph.loops import loop
+from mfng.graph.native.threads import thread_count
 from mfng.graph.rewrite import matmul
 
 pytestmark = pytest.mark.both_versions

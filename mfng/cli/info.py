@@ -11,8 +11,9 @@ from threadpoolctl import threadpool_info
 import mfng
 from mfng.cli.options import add_command
 from mfng.errors import UserError
-from mfng.graph.backend import current_backend, thread_count
+from mfng.graph.backend import current_backend
 from mfng.graph.function import device_runner
+from mfng.graph.native.threads import thread_count
 
 _EXTRAS = {"jax": "jax", "scikit-learn": "sklearn", "dask": "dask"}
 

@@ -14,10 +14,11 @@ import pytensor
 import pytensor.tensor as pt
 from pytensor.compile import SharedVariable
 from pytensor.gradient import pullback, pushforward
-from pytensor.graph.traversal import graph_inputs
+from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 
 from mfng.errors import UserError
 from mfng.graph.function import form_of
+from mfng.graph.ops import Product
 from mfng.graph.rewrite import simplify, substitute
 from mfng.graph.tree import Tensor, Tree
 from mfng.model import Model, forget_unless, once_a_model
@@ -47,6 +48,7 @@ class EnergyGraph:
                 f"{type(model).__name__}.energy must return a PyTensor vector, one value a row. "
                 "Sum over the units only, with .sum(axis=1)."
             )
+        self._couplings: dict[tuple[str, str], Tensor] = {}
         self.raw_energy = energy.astype(self.dtype)
 
     def at(self, expression: Tensor, state: Tree) -> Tensor:
@@ -82,26 +84,37 @@ class EnergyGraph:
             for name, layer in self.layers.items()
         }
 
-    @cached_property
-    def couplings(self) -> Tree:
-        """For lateral layers whose couplings do not depend on any state: row j is what unit j
-        adds to the layer's field.
+    def coupling(self, source: str, target: str) -> Tensor | None:
+        """Row j is what unit j of one layer adds to the field of another, or of its own. None if
+        that depends on any state.
         """
-        found = {}
-        for name, x in self.state.items():
-            if self.layers[name].lateral:
-                tangent = x.type()
-                [change] = self._tidy([pushforward(self.slopes[name], x, tangent, "ignore")])
-                if not any(depends_on(change, other) for other in self.state.values()):
-                    width = self.offsets[name].shape[0]
-                    blank = {
-                        self.state[n]: pt.zeros((width, o.shape[0]), self.dtype)
-                        for n, o in self.offsets.items()
-                    }
-                    found[name] = substitute(
-                        change, blank | {tangent: pt.eye(width, dtype=self.dtype)}
-                    )
-        return found
+        if source > target:
+            matrix = self.coupling(target, source)
+            return None if matrix is None else matrix.T
+        if (source, target) not in self._couplings:
+            self._couplings[source, target] = self._coupling(source, target)
+        return self._couplings[source, target]
+
+    def _coupling(self, source: str, target: str) -> Tensor | None:
+        tangent, width = self.state[source].type(), self.offsets[source].shape[0]
+        [change] = self._tidy(
+            [pushforward(self.slopes[target], self.state[source], tangent, "ignore")]
+        )
+        used = set(ancestors([change]))
+        if any(x in used and depends_on(change, x) for x in self.state.values()):
+            return None
+        known = {
+            self.state[n]: pt.zeros((width, x.shape[0]), self.dtype)
+            for n, x in self.offsets.items()
+        }
+        for node in toposort([change]):  # a product with the identity is its other factor
+            if (
+                isinstance(node.op, Product)
+                and node.inputs[0] is tangent
+                and not node.op.transpose_a
+            ):
+                known[node.outputs[0]] = node.inputs[2].T if node.op.transpose_b else node.inputs[2]
+        return substitute(change, known | {tangent: pt.eye(width, dtype=self.dtype)})
 
     @cached_property
     def neighbours(self) -> dict[str, set[str]]:

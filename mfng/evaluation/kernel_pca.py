@@ -16,8 +16,10 @@ from mfng.errors import UserError
 from mfng.graph import random
 from mfng.graph.function import Function, constant
 from mfng.graph.lock import exclusive
+from mfng.graph.loops import Carry, loop
+from mfng.graph.tree import Tensor
 from mfng.model import Arrays, Model, copy_model
-from mfng.sampling.chains import clamp, sum_over_sweeps
+from mfng.sampling.chains import clamp
 from mfng.tables.table import table_of
 
 SCALES = (1.0, 10.0, 100.0, 1000.0, 10000.0)  # the paper's candidates for sigma squared
@@ -45,8 +47,15 @@ def mean_activations(model: Model, data: Arrays, missing: bool, seed: int = 0) -
     if not free:
         return data
     key = constant(random.seed_key(seed), "uint64")
-    sums = sum_over_sweeps(target, start, free, SWEEPS, key, lambda _, x: {n: x[n] for n in free})
-    means = {name: total / SWEEPS for name, total in sums.items()}
+
+    def sweep(step: Tensor, carry: Carry) -> Carry:
+        state = start | {name: carry[name] for name in free}
+        state = target.sweep(state, target.graph.sweep_order(free), random.split(key, step))
+        return state | {("sum", name): carry["sum", name] + state[name] for name in free}
+
+    zeros = {("sum", name): pt.zeros_like(start[name]) for name in free}
+    last = loop(sweep, {name: start[name] for name in free} | zeros, SWEEPS, "activations")
+    means = {name: last["sum", name] / SWEEPS for name in free}
     return data | Function(list(inputs.values()), means)(*data.values())
 
 

@@ -17,8 +17,9 @@ from pytensor.scan.op import Scan
 
 from mfng.errors import UserError
 from mfng.graph import host
-from mfng.graph.backend import current_backend, thread_count, use_backend
+from mfng.graph.backend import current_backend, use_backend
 from mfng.graph.lock import exclusive
+from mfng.graph.native.threads import thread_count
 from mfng.graph.tree import Tensor, Tree
 
 _clock = threading.local()
@@ -96,22 +97,17 @@ class Function:
                 "checkpoints. Draw with context.uniform or context.normal."
             )
         self._shared = host.Shared(shared, tuple(map(shared.index, updates)))
-        # Sizes and step counts, which JAX must know while it compiles.
-        fixed = [
-            len(inputs) + index
-            for index, x in enumerate(shared)
-            if x.ndim == 0 and x.dtype == "int64" and x not in updates
-        ]
+        steady = [len(inputs) + index for index, x in enumerate(shared) if x not in updates]
         backend, inputs = current_backend(), [*inputs, *shared]
-        form = (backend, form_of(inputs, results), *fixed)
+        form = (backend, form_of(inputs, results), *steady)
         runner = _compiled.pop(form, None)
-        self._is_new = runner is None  # Numba and JAX compile at the first call
+        self._is_new = runner is None  # kernels and JAX compile at the first call
         if runner is None:
             arguments = [variable.type() for variable in inputs]
             results = clone_replace(results, dict(zip(inputs, arguments, strict=True)))
             module = device_runner() if backend == "jax" else host
             with _compiling():
-                runner = module.Runner(arguments, results, fixed)
+                runner = module.Runner(arguments, results, steady)
         self._runner = _compiled[form] = runner
         if len(_compiled) > _MAX_COMPILED:
             del _compiled[next(iter(_compiled))]

@@ -9,8 +9,8 @@ from pytensor.graph import Constant
 from pytensor.graph.traversal import toposort
 from pytensor.scan.utils import until
 
-from mfng.graph.backend import scan_mode
-from mfng.graph.device.rewrite import LOOP_PREFIX
+from mfng.graph.device import rewrite  # noqa: F401  (registers what the loops become under JAX)
+from mfng.graph.last_step import LOOP_PREFIX
 from mfng.graph.rewrite import substitute
 from mfng.graph.tree import Tensor
 
@@ -65,7 +65,6 @@ def loop(
         non_sequences=stand_ins,
         n_steps=steps,
         name=LOOP_PREFIX + name,
-        mode=scan_mode(),
         strict=True,
         return_updates=False,
     )

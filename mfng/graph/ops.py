@@ -1,5 +1,6 @@
-"""Operations that compute what PyTensor's own do, faster under Numba."""
+"""Operations that compute what PyTensor's own do, in forms that kernels can take."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,7 @@ from mfng.graph.tree import Tensor
 
 
 class Squash(Op):
-    """The sigmoid or the softplus of a float32 array.
-
-    A node of its own, because Numba does not vectorise the long loops that fusion would make.
-    """
+    """The sigmoid or the softplus of a float32 array."""
 
     __props__ = ("function",)
 
@@ -90,20 +88,29 @@ class Product(Op):
         return [to_left, -to_left.sum(0) if has_offset else offset.zeros_like(), to_b]
 
 
-class Row(Op):
-    """A vector as a one-row matrix that Numba knows to be contiguous.
+class Kernel(Op):
+    """A function from `native/`, called with the inputs and with `fixed` as keywords."""
 
-    PyTensor 3.0.7 does not vectorise a loop that broadcasts its own, strided, kind of row.
-    """
+    __props__ = ("function", "kinds", "fixed")
 
-    __props__ = ()
-    view_map = {0: [0]}  # noqa: RUF012
+    def __init__(self, function: Callable[..., Any], kinds: Sequence[Any], **fixed: Any) -> None:
+        self.function, self.kinds, self.fixed = function, tuple(kinds), tuple(fixed.items())
 
     def make_node(self, *inputs: Tensor) -> Apply:
-        return Apply(self, list(inputs), [inputs[0][None].type()])
-
-    def infer_shape(self, *arguments: Any) -> list[tuple[Any, Any]]:
-        return [(1, arguments[-1][0][0])]
+        return Apply(self, list(inputs), [kind() for kind in self.kinds])
 
     def perform(self, node: Apply, inputs: Any, outputs: Any) -> None:
-        outputs[0][0] = inputs[0][None]
+        for output, value in zip(outputs, self.function(*inputs, **dict(self.fixed)), strict=True):
+            output[0] = value
+
+
+class Lowered(Op):
+    """Its first input, which a kernel computes faster as its second. The back end chooses."""
+
+    __props__ = ()
+
+    def make_node(self, *inputs: Tensor) -> Apply:
+        return Apply(self, list(inputs), [inputs[0].type()])
+
+    def perform(self, node: Apply, inputs: Any, outputs: Any) -> None:
+        outputs[0][0] = inputs[0].copy()

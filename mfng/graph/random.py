@@ -12,10 +12,12 @@ from pytensor.graph import Apply, Op
 
 from mfng.graph.tree import Tensor
 
+GAMMA = 0x9E3779B97F4A7C15
+
 
 def splitmix(seed: Any, index: Any) -> Any:
-    """Output number ``index``, from 0, of the generator. Runs in NumPy, Numba and JAX alike."""
-    z = seed + (index + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    """Output number ``index``, from 0, of the generator. Runs in NumPy, Numba, JAX and kernels."""
+    z = seed + (index + np.uint64(1)) * np.uint64(GAMMA)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return z ^ (z >> np.uint64(31))

@@ -1,6 +1,5 @@
 """Tidying of derived graphs, done once on placeholders before they are used in loops."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,14 +8,13 @@ import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.compile import optdb
 from pytensor.graph import FunctionGraph, node_rewriter
-from pytensor.graph.rewriting.basic import dfs_rewriter
+from pytensor.graph.rewriting.basic import GraphRewriter, dfs_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 
-from mfng.graph.native import dispatch  # noqa: F401  (registers the implementations)
-from mfng.graph.ops import Product, Row
+from mfng.graph.ops import Product
 from mfng.graph.tree import Tensor
 
 
@@ -58,25 +56,14 @@ def _use_product(graph: FunctionGraph, node: Any) -> list[Tensor] | None:
     return [product] if isinstance(product.owner.op, Product) else None
 
 
-@node_rewriter([DimShuffle])
-def _use_row(graph: FunctionGraph, node: Any) -> list[Tensor] | None:
-    vector = unwrap(node.outputs[0], ("x", 0))
-    return [Row()(vector)] if vector is not None and vector.dtype == "float32" else None
+class _LoadNumbaForms(GraphRewriter):
+    """Numba takes half a second to import, so not before a graph is compiled for it."""
+
+    def apply(self, graph: FunctionGraph) -> None:
+        from mfng.graph import numba_forms  # noqa: F401
 
 
-@node_rewriter([pt.add, pt.mul])
-def _use_pairs(graph: FunctionGraph, node: Any) -> list[Tensor] | None:
-    """PyTensor 3.0.7's Python mode adds or multiplies three arrays an element at a time."""
-    if len(node.inputs) <= 2:
-        return None
-    return [functools.reduce(node.op, node.inputs).astype(node.outputs[0].dtype)]
-
-
-# Off in every mode that does not name them. They run after fusion, before in-place rewrites.
-CONTIGUOUS_ROWS = "mfng_contiguous_rows"
-PAIRWISE_ARITHMETIC = "mfng_pairwise_arithmetic"
-optdb.register(CONTIGUOUS_ROWS, dfs_rewriter(_use_row), position=49.4)
-optdb.register(PAIRWISE_ARITHMETIC, dfs_rewriter(_use_pairs), position=49.4)
+optdb.register("mfng_numba_forms", _LoadNumbaForms(), "numba", position=-1)
 
 
 def simplify(outputs: Sequence[Tensor]) -> list[Tensor]:
@@ -85,7 +72,9 @@ def simplify(outputs: Sequence[Tensor]) -> list[Tensor]:
     Afterwards a graph depends only on the inputs that it needs, so that loops can hoist the rest.
     """
     graph = FunctionGraph(outputs=list(outputs), clone=True, copy_inputs=False)
-    rewrite_graph(graph, include=("ShapeOpt", "canonicalize", "specialize"), clone=False)
+    rewrite_graph(
+        graph, include=("ShapeOpt", "canonicalize", "stabilize", "specialize"), clone=False
+    )
     dfs_rewriter(_use_product).rewrite(graph)
     return list(graph.outputs)
 

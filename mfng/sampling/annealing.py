@@ -15,11 +15,11 @@ from mfng.model import Arrays, Model, visible_layers
 from mfng.sampling.base_model import Base, BaseArrays
 from mfng.sampling.chains import clamp
 from mfng.sampling.distribution import Distribution
+from mfng.sampling.lowering import WEIGHT, Sweeps
 from mfng.units import noise_for
 
 _UNITS_A_CALL = 50_000_000  # short enough for Ctrl-C and the progress bar
 _MAX_STEPS_A_CALL = 2**16
-_WEIGHT = ("log", "weight")  # a key that cannot be a layer's name
 
 
 def schedule(steps: int) -> np.ndarray:
@@ -68,7 +68,7 @@ class Annealer:
             noise = noise_for(units, random.split(key, index), like[name])
             draws[name] = base.keep_known(name, units.draw_state(natural, noise))
             total += base.log_partition(name, natural).sum(axis=1, dtype="float64")
-        return draws | {_WEIGHT: total}
+        return draws | {WEIGHT: total}
 
     def _run(self, start: Tree, betas: Tensor, steps: Tensor, key: Tensor) -> Carry:
         graph = self.graph
@@ -96,10 +96,14 @@ class Annealer:
                 new, old = (x.log_partition(name, x.natural(name, state)) for x in (after, before))
                 change += (new - old).sum(axis=1)
             moved = after.sweep(state, self._summed + self._kept, random.split(key, index))
-            return moved | {_WEIGHT: carry[_WEIGHT] + change}
+            return moved | {WEIGHT: carry[WEIGHT] + change}
 
         weight = pt.zeros_like(start[self.free[0]][:, 0], "float64")
-        return loop(step, start | {_WEIGHT: weight}, steps, "anneal")
+        last = loop(step, start | {WEIGHT: weight}, steps, "anneal")
+        order, state = self._summed + self._kept, self._data | start
+        return Sweeps(
+            self._at(None), state, order, steps, key, betas=betas, summed=self._summed
+        ).lower(last)
 
     def _given(self, data: Arrays | None, base: BaseArrays) -> list[np.ndarray]:
         naturals = [np.atleast_2d(x) for name in self.free for x in base[name]]

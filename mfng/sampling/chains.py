@@ -1,6 +1,6 @@
 """Block Gibbs sampling and mean-field inference, as scans over sweeps."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import pytensor.tensor as pt
 
@@ -9,6 +9,7 @@ from mfng.graph import random
 from mfng.graph.loops import Carry, loop
 from mfng.graph.tree import Tensor, Tree
 from mfng.sampling.distribution import Distribution
+from mfng.sampling.lowering import Sweeps
 
 
 def gibbs(
@@ -22,7 +23,8 @@ def gibbs(
     def sweep(step: Tensor, carry: Tree) -> Tree:
         return target.sweep(state | carry, order, random.split(key, step))
 
-    return state | loop(sweep, {name: state[name] for name in order}, steps, "gibbs")
+    last = loop(sweep, {name: state[name] for name in order}, steps, "gibbs")
+    return state | Sweeps(target, state, order, steps, key).lower(last)
 
 
 def marginalized_gibbs(
@@ -40,6 +42,12 @@ def marginalized_gibbs(
         return target.sweep(moved, summed, keys[1]) | {("mean", n): means[n] for n in summed}
 
     last = loop(sweep, state | {("mean", name): state[name] for name in summed}, steps, "gibbs")
+    streams = {
+        x: (2, half, i) for half, part in enumerate([kept, summed]) for i, x in enumerate(part)
+    }
+    last = Sweeps(target, state, [*kept, *summed], steps, key, streams, summed, steps - 1).lower(
+        last
+    )
     drawn = {name: last[name] for name in state}
     return drawn, drawn | {name: last["mean", name] for name in summed}
 
@@ -84,17 +92,31 @@ def clamp(graph: EnergyGraph, data: Tree, missing: bool) -> tuple[Distribution, 
     return target, data | {name: target.keep_known(name, resting[name]) for name in free}, free
 
 
-def sum_over_sweeps(
-    target: Distribution, state: Tree, free: Sequence[str], steps: Tensor, key: Tensor,
-    measure: Callable[[Tensor, Tree], Tree],
-) -> Tree:  # fmt: skip
-    """What ``measure(step, state)`` gives for the free layers after each sweep, added up."""
+def average_means(
+    target: Distribution,
+    state: Tree,
+    free: Sequence[str],
+    names: Sequence[str],
+    burn_in: Tensor,
+    kept: Tensor,
+    key: Tensor,
+) -> Tree:
+    """The named layers' conditional means, averaged over ``kept`` sweeps after ``burn_in``."""
+    graph, order = target.graph, target.graph.sweep_order(free)
 
     def sweep(step: Tensor, carry: Carry) -> Carry:
-        now = state | {name: carry[name] for name in free}
-        now = target.sweep(now, target.graph.sweep_order(free), random.split(key, step))
-        return now | {("sum", n): carry["sum", n] + x for n, x in measure(step, now).items()}
+        now = target.sweep(
+            state | {name: carry[name] for name in free}, order, random.split(key, step)
+        )
+        means = {n: graph.layers[n].units.mean_state(target.natural(n, now)) for n in names}
+        return now | {
+            ("mean", n): carry["mean", n] + pt.where(step >= burn_in, x, 0)
+            for n, x in means.items()
+        }
 
-    zeros = {("sum", name): pt.zeros_like(state[name]) for name in measure(steps, state)}
-    last = loop(sweep, {name: state[name] for name in free} | zeros, steps, "sums")
-    return {name: last["sum", name] for _, name in zeros}
+    zeros = {("mean", name): pt.zeros_like(state[name]) for name in names}
+    last = loop(sweep, {name: state[name] for name in free} | zeros, burn_in + kept, "means")
+    last = Sweeps(
+        target, state, order, burn_in + kept, key, tallied=names, tally_from=burn_in
+    ).lower(last)
+    return {n: target.keep_known(n, last["mean", n] / kept.astype(graph.dtype)) for n in names}

@@ -7,9 +7,8 @@ from mfng.energy.graph import energy_graph
 from mfng.graph import random
 from mfng.graph.function import Function, constant
 from mfng.graph.lock import exclusive
-from mfng.graph.tree import Tensor, Tree
 from mfng.model import Arrays, Model, copy_model, visible_layers
-from mfng.sampling.chains import clamp, sum_over_sweeps
+from mfng.sampling.chains import average_means, clamp
 from mfng.sampling.draw import CHUNK_ROWS, decode
 
 DEFAULT_SWEEPS = 400
@@ -27,12 +26,9 @@ class Completer:
         key, burn_in = pt.scalar("key", dtype="uint64"), constant(kept // 4, "int64")
         target, start, free = clamp(graph, data, missing=True)
 
-        def measure(step: Tensor, state: Tree) -> Tree:
-            means = {n: graph.layers[n].units.mean_state(target.natural(n, state)) for n in data}
-            return {name: pt.where(step >= burn_in, x, 0) for name, x in means.items()}
-
-        sums = sum_over_sweeps(target, start, free, burn_in + constant(kept, "int64"), key, measure)
-        means = {n: target.keep_known(n, x / constant(kept, "float32")) for n, x in sums.items()}
+        means = average_means(
+            target, start, free, list(data), burn_in, constant(kept, "int64"), key
+        )
         self._means = Function([*data.values(), key], means)
 
     def means(self, data: Arrays, seed: int = 0) -> Arrays:

@@ -81,7 +81,7 @@ class Distribution:
         return state
 
     def _unit_field(self, name: str, state: Tree) -> UnitField:
-        couplings = self.graph.couplings.get(name)
+        couplings = self.graph.coupling(name, name)
         if couplings is None:  # they change with the state, so each unit needs the whole graph
             return lambda states, pick, unit: pick(self.natural(name, state | {name: states})[0])
         [outside] = self.natural(name, state | {name: pt.zeros_like(state[name])})

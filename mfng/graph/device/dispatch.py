@@ -12,8 +12,8 @@ from pytensor.graph import Apply, Constant, FunctionGraph
 from pytensor.raise_op import CheckAndRaise
 from pytensor.tensor.shape import Shape, Shape_i
 
-from mfng.graph.device.last_step import LastStep
-from mfng.graph.ops import Product, Squash
+from mfng.graph.last_step import LastStep, inner_graph
+from mfng.graph.ops import Kernel, Lowered, Product, Squash
 from mfng.graph.random import Split, Uniform, splitmix
 from mfng.graph.tree import Flatten, Tensor, Unflatten
 
@@ -27,6 +27,8 @@ if _had_x64:
 def _evaluate(node: Apply, values: list[Any]) -> Sequence[Any]:
     if isinstance(node.op, CheckAndRaise):  # JAX cannot raise, and checks shapes as it traces
         return values[:1]
+    if isinstance(node.op, Kernel):  # only `Lowered` reads these, and takes the general graph's
+        return [0] * len(node.outputs)
     if isinstance(node.op, Shape | Shape_i):
         shape = np.array(np.shape(values[0]), np.int64)
         return [shape if isinstance(node.op, Shape) else np.asarray(shape[node.op.i])]
@@ -78,9 +80,7 @@ def lower(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Callable[..., 
 
 @jax_funcify.register(LastStep)
 def _last_step(op: LastStep, **kwargs: Any) -> Any:
-    inner = op.scan.fgraph
-    inner = inner.unfreeze() if hasattr(inner, "unfreeze") else inner  # PyTensor 3.4 freezes it
-    body, count = lower(inner.inputs, inner.outputs), op.scan.info.n_sit_sot
+    body, count = lower(*inner_graph(op.scan)), op.scan.info.n_sit_sot
 
     def last_step(steps: Any, *arguments: Any) -> Any:
         kinds = [variable.dtype for variable in op.scan.inner_inputs[:count]]
@@ -127,3 +127,8 @@ def _flatten(op: Flatten, **kwargs: Any) -> Any:
 @jax_funcify.register(Unflatten)
 def _unflatten(op: Unflatten, node: Apply, **kwargs: Any) -> Any:
     return op.cut if len(node.outputs) > 1 else lambda *inputs: op.cut(*inputs)[0]
+
+
+@jax_funcify.register(Lowered)
+def _lowered(op: Lowered, **kwargs: Any) -> Any:
+    return lambda general, fast: general

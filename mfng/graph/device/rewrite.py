@@ -1,22 +1,12 @@
 """Under JAX, the library's own scans become loops that can stop early. Other scans are left be."""
 
 from pytensor.compile import optdb
-from pytensor.graph import Apply, FunctionGraph
+from pytensor.graph import FunctionGraph
 from pytensor.graph.rewriting.basic import GraphRewriter
-from pytensor.scan.op import Scan
 from pytensor.tensor.subtensor import Subtensor
 
-from mfng.graph.device.last_step import LastStep
+from mfng.graph.last_step import LOOP_PREFIX, is_our_loop, last_step
 from mfng.graph.tree import Tensor
-
-LOOP_PREFIX = "mfng_"
-
-
-def _last_step(scan: Apply) -> list[Tensor]:
-    count = scan.op.info.n_sit_sot
-    # Each history is an empty buffer whose first entry is set to start[None].
-    starts = [history.owner.inputs[1][0] for history in scan.inputs[1 : 1 + count]]
-    return LastStep(scan.op).make_node(scan.inputs[0], *starts, *scan.inputs[1 + count :]).outputs
 
 
 def _readers(graph: FunctionGraph, variable: Tensor) -> list[Tensor]:
@@ -31,8 +21,8 @@ class _UseLastSteps(GraphRewriter):
         from mfng.graph.device import dispatch  # noqa: F401  (needs JAX, so not before now)
 
         for node in graph.toposort():
-            if isinstance(node.op, Scan) and (node.op.name or "").startswith(LOOP_PREFIX):
-                for history, value in zip(node.outputs, _last_step(node), strict=True):
+            if is_our_loop(node):
+                for history, value in zip(node.outputs, last_step(node), strict=True):
                     steps = _readers(graph, history) if history in graph.clients else []
                     for last in [x for step in steps for x in _readers(graph, step)]:
                         graph.replace(last, last.type.filter_variable(value), reason=LOOP_PREFIX)

@@ -83,14 +83,15 @@ def _on_device(variable: Tensor, shared: Shared) -> Any:
 
 
 class Runner:
-    """Like `host.Runner`. The inputs at the positions `fixed` are compiled in."""
+    """Like `host.Runner`. Steady sizes and step counts are compiled in, as JAX needs."""
 
     on_device = True
 
     def __init__(
-        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], fixed: list[int]
+        self, inputs: Sequence[Tensor], outputs: Sequence[Tensor], steady: list[int]
     ) -> None:
         announce()
+        fixed = [i for i in steady if inputs[i].ndim == 0 and inputs[i].dtype == "int64"]
         lowered = lower(inputs, outputs)
         self._dtypes, self._fixed = [variable.dtype for variable in inputs], fixed
 

@@ -1,1 +1,1 @@
-"""What the library's operations compile to under Numba."""
+"""Kernels: what the heavy operations of a graph become on the CPU. They take NumPy arrays."""

@@ -1,90 +1,77 @@
-"""Vectorised, threaded float32 loops: sigmoid, softplus and uniform draws.
+"""Element-wise float32 expressions as one pass over memory, and uniform draws."""
 
-PyTensor's own call the C library for each element, and cost as much as the matrix products.
-These polynomials are good to about 2e-7.
-"""
-
-import math
+import functools
+import operator
+from collections.abc import Sequence
 from typing import Any
 
-import numba
 import numpy as np
-from numba import types
 
-from mfng.graph.native.symbols import jit, publish, thread_count
-from mfng.graph.random import splitmix
+from mfng.graph.native import functions
+from mfng.graph.native.kernel import kernel
+from mfng.graph.native.panels import contiguous
+from mfng.graph.native.threads import share_out
+from mfng.graph.native.vectors import Array, Value, span, where
 
-SIGMOID, SOFTPLUS, UNIFORM = range(3)
-MIN_THREAD_WORK = 4000  # elements below which another thread does not pay
+_LANES = 16
 
-f32 = np.float32
-# Taylor coefficients of 2**x on [-1/2, 1/2], and of atanh(s)/s in s**2, highest power first.
-_EXP2 = tuple(f32(math.log(2) ** k / math.factorial(k)) for k in range(6, -1, -1))
-_ATANH = tuple(f32(1 / k) for k in range(11, 0, -2))
+OPERATIONS: dict[str, Any] = {
+    "add": lambda *terms: functools.reduce(operator.add, terms),
+    "mul": lambda *factors: functools.reduce(operator.mul, factors),
+    "sub": operator.sub,
+    "true_div": operator.truediv,
+    "neg": operator.neg,
+    "abs": abs,
+    "sqr": lambda x: x * x,
+    "sqrt": lambda x: x.intrinsic("sqrt"),
+    "sign": lambda x: where(x > 0, 1, where(x < 0, -1, x)),
+    "sigmoid": functions.sigmoid,
+    "softplus": functions.softplus,
+}
 
-# Which function; the key, for draws; the source's and the target's address; the element count.
-_SIGNATURE = types.void(types.int64, types.uint64, types.voidptr, types.voidptr, types.int64)
-kernel = types.ExternalFunction("mfng_map", _SIGNATURE)
-_map_range = types.ExternalFunction("mfng_map_range", types.void(*_SIGNATURE.args, types.int64))
-_splitmix = jit(splitmix)
-
-
-@jit(fastmath={"contract"}, forceinline=True)
-def _polynomial(coefficients: Any, x: Any) -> Any:
-    total = coefficients[0]
-    for coefficient in coefficients[1:]:
-        total = total * x + coefficient
-    return total
+Expression = int | tuple[Any, ...]  # an input's number, or an operation's name and its operands
 
 
-@jit(forceinline=True)
-def _exp_of_minus_abs(x: Any) -> Any:
-    power = -abs(x) * f32(math.log2(math.e))
-    # The floor keeps products of the result clear of denormal numbers, which are slow.
-    power = f32(-40) if power < f32(-40) else power
-    whole = np.floor(power + f32(0.5))
-    scale = np.int32((np.int32(whole) + 127) << 23).view(f32)
-    return scale * _polynomial(_EXP2, power - whole)
+@kernel
+def _evaluate(
+    inputs: list[Array], out: Array, width: Value, first: Value, last: Value,
+    *, expression: Expression, spread: tuple[tuple[bool, bool], ...],
+) -> None:  # fmt: skip
+    def value(part: Expression, row: Value, column: Value, lanes: int) -> Value:
+        if isinstance(part, tuple):
+            return OPERATIONS[part[0]](*(value(x, row, column, lanes) for x in part[1:]))
+        down, across = spread[part]
+        if across:
+            return inputs[part][0 if down else row]
+        return inputs[part][column if down else row * width + column, lanes]
+
+    whole = width - width % _LANES
+    for row in span(first, last):
+        for start, stop, lanes in [(0, whole, _LANES), (whole, width, 1)]:
+            for column in span(start, stop, lanes):
+                out[row * width + column] = value(expression, row, column, lanes)
 
 
-@jit
-def _apply(which: int, key: Any, source: Any, target: Any, first: int) -> None:
-    if which == SIGMOID:
-        for i in range(len(target)):
-            small = _exp_of_minus_abs(source[i])
-            target[i] = (small if source[i] < 0 else f32(1)) / (f32(1) + small)
-    elif which == SOFTPLUS:
-        for i in range(len(target)):
-            x = source[i]
-            small = _exp_of_minus_abs(x)
-            ratio = small / (f32(2) + small)  # log(1 + small) = 2 atanh(ratio)
-            target[i] = (x if x > 0 else f32(0)) + f32(2) * ratio * _polynomial(
-                _ATANH, ratio * ratio
-            )
-    else:
-        for i in range(len(target)):
-            top = np.int32(_splitmix(key, np.uint64(first + i)) >> np.uint64(41))
-            target[i] = (f32(top) + f32(0.5)) * f32(2.0**-23)
+def evaluate(expression: Expression, inputs: Sequence[Any]) -> np.ndarray:
+    """The inputs are vectors or matrices that broadcast together, or scalars."""
+    arrays = [contiguous(x) for x in inputs]
+    out = np.empty(np.broadcast(*arrays).shape, np.float32)
+    rows, width = (1, *out.shape)[-2:]
+    sizes = [(1, 1, *x.shape)[-2:] for x in arrays]
+    spread = tuple((down != rows, across != width) for down, across in sizes)
+    run = functools.partial(_evaluate, arrays, out, width, expression=expression, spread=spread)
+    share_out(run, rows, out.size / 2)
+    return out
 
 
-def _range(which: int, key: Any, source: Any, target: Any, first: int, last: int) -> None:
-    source, target = numba.carray(source, last, f32), numba.carray(target, last, f32)
-    _apply(which, key, source[first:], target[first:], first)
+@kernel
+def _uniform(key: Array, out: Array, first: Value, last: Value) -> None:
+    for cell in span(first * _LANES, last * _LANES, _LANES):
+        out[cell] = functions.uniform(key[0], cell, _LANES)
 
 
-def _share_out(which: int, key: Any, source: Any, target: Any, count: int) -> None:
-    threads: Any = np.int32(thread_count())
-    parts = min(threads, count // MIN_THREAD_WORK)
-    if parts <= 1:
-        _map_range(which, key, source, target, 0, count)
-    else:
-        for part in numba.prange(parts):
-            index = np.int64(part)
-            _map_range(
-                which, key, source, target, count * index // parts, count * (index + 1) // parts
-            )
-
-
-def load() -> None:
-    publish(_map_range, _range)
-    publish(kernel, _share_out, parallel=True)
+def uniform(key: Any, like: np.ndarray) -> np.ndarray:
+    count = -(-like.size // _LANES)
+    out = np.empty(count * _LANES, np.float32)
+    share_out(functools.partial(_uniform, np.array(key), out), count, out.size)
+    return out[: like.size].reshape(like.shape)

@@ -1,108 +1,218 @@
-"""The product kernel's inner loops, in LLVM's portable vectors. Arrays come as addresses.
+"""The language that kernels are written in: Python that runs once, and leaves LLVM code behind.
 
-Numba's own code for these runs at half the speed or less.
+Arithmetic on a `Value` emits an instruction. Its vectors are portable: LLVM splits them to fit
+whatever registers the processor has, or none.
 """
 
+import contextlib
+import contextvars
+import functools
+from collections.abc import Iterator
 from typing import Any
 
-import numba
 from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-PANEL = 64  # sums that stay in vector registers while a row is added up
-TILE = 8
+F32, F64, I32, I64 = ir.FloatType(), ir.DoubleType(), ir.IntType(32), ir.IntType(64)
 
-_FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
-_TILE_ROW = ir.VectorType(_FLOAT, TILE)
+builder: contextvars.ContextVar[Any] = contextvars.ContextVar("builder")
 
 
-def _spread(builder: Any, value: Any, lanes: int) -> Any:
-    single = builder.insert_element(
-        ir.Constant(ir.VectorType(value.type, lanes), None), value, _INDEX(0)
-    )
-    return builder.shuffle_vector(single, single, ir.Constant(ir.VectorType(_INDEX, lanes), None))
+def _vector(kind: Any, lanes: int) -> Any:
+    return ir.VectorType(kind, lanes) if lanes > 1 else kind
 
 
-@intrinsic
-def add_rows(context: Any, panel: Any, rows: Any, weights: Any, count: Any, out: Any) -> Any:
-    """``out += weights[rows[:count]] @ panel[rows[:count]]``."""
+class Value:
+    """A scalar, or a vector of `lanes`. Scalars and Python's numbers spread to fit."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(_FLOAT, PANEL)
-        panel, rows, weights, out = (
-            builder.inttoptr(arguments[position], kind.as_pointer())
-            for position, kind in [(0, vector), (1, _INDEX), (2, _FLOAT), (4, vector)]
+    def __init__(self, raw: Any) -> None:
+        self.raw, self.lanes = raw, getattr(raw.type, "count", 1)
+        self.kind = getattr(raw.type, "element", raw.type)
+        self.is_float = self.kind in (F32, F64)
+
+    def spread(self, lanes: int) -> "Value":
+        if lanes == self.lanes:
+            return self
+        empty = ir.Constant(_vector(self.kind, lanes), None)
+        first = builder.get().insert_element(empty, self.raw, I32(0))
+        return Value(first).shuffle([0] * lanes)
+
+    def shuffle(self, lanes: list[int], other: "Value | None" = None) -> "Value":
+        """Numbers past the last lane go on into ``other``."""
+        mask = ir.Constant(ir.VectorType(I32, len(lanes)), lanes)
+        return Value(builder.get().shuffle_vector(self.raw, (other or self).raw, mask))
+
+    def to(self, kind: Any) -> "Value":
+        """The same number in another type."""
+        if self.is_float:
+            name = "fpext" if kind == F64 else "fptosi"
+        elif kind in (F32, F64):
+            name = "sitofp"
+        else:
+            name = "zext" if kind.width > self.kind.width else "trunc"
+        return Value(getattr(builder.get(), name)(self.raw, _vector(kind, self.lanes)))
+
+    def view(self, kind: Any) -> "Value":
+        """The same bits."""
+        return Value(builder.get().bitcast(self.raw, _vector(kind, self.lanes)))
+
+    def mask(self) -> "Value":
+        """Truth values as the bits of one integer, the first lane lowest."""
+        bits = Value(builder.get().bitcast(self.raw, ir.IntType(self.lanes)))
+        return bits.to(I64) if self.lanes < 64 else bits
+
+    def lowest_bit(self) -> "Value":
+        return Value(builder.get().cttz(self.raw, ir.IntType(1)(0)))
+
+    def fold(self, combine: Any) -> "Value":
+        """All lanes, a power of two of them, combined into a scalar."""
+        total, half = self, self.lanes // 2
+        while half:
+            total = combine(total, total.shuffle([i ^ half for i in range(self.lanes)]))
+            half //= 2
+        return Value(builder.get().extract_element(total.raw, I32(0))) if self.lanes > 1 else self
+
+    def intrinsic(self, name: str) -> "Value":
+        module, kind = builder.get().module, self.raw.type
+        name = f"llvm.{name}.{f'v{self.lanes}' * (self.lanes > 1)}f32"
+        function = module.globals.get(name) or ir.Function(
+            module, ir.FunctionType(kind, [kind]), name
         )
-        total = cgutils.alloca_once_value(builder, builder.load(out, align=4))
-        with cgutils.for_range(builder, arguments[3]) as loop:
-            row = builder.load(builder.gep(rows, [loop.index]))
-            term = builder.fmul(
-                _spread(builder, builder.load(builder.gep(weights, [row])), PANEL),
-                builder.load(builder.gep(panel, [row]), align=4),
-                flags=["contract"],
-            )
-            builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-        builder.store(builder.load(total), out, align=4)
-        return context.get_dummy_value()
+        return Value(builder.get().call(function, [self.raw]))
 
-    return numba.void(panel, rows, weights, count, out), generate
+    def _apply(self, on_floats: str, on_integers: str, other: Any, swap: bool = False) -> "Value":
+        left, right = (x.raw for x in _alike(self, other)[:: -1 if swap else 1])
+        if not on_floats.isalpha():
+            compare = "fcmp_unordered" if on_floats == "!=" else "fcmp_ordered"
+            method = getattr(builder.get(), compare if self.is_float else "icmp_signed")
+            return Value(method(on_floats, left, right))
+        if self.is_float:
+            return Value(getattr(builder.get(), on_floats)(left, right, flags=["contract"]))
+        return Value(getattr(builder.get(), on_integers)(left, right))
 
+    __add__ = __radd__ = functools.partialmethod(_apply, "fadd", "add")
+    __mul__ = __rmul__ = functools.partialmethod(_apply, "fmul", "mul")
+    __sub__ = functools.partialmethod(_apply, "fsub", "sub")
+    __rsub__ = functools.partialmethod(_apply, "fsub", "sub", swap=True)
+    __truediv__ = __floordiv__ = functools.partialmethod(_apply, "fdiv", "udiv")
+    __mod__ = functools.partialmethod(_apply, "frem", "urem")
+    __and__ = functools.partialmethod(_apply, "none", "and_")
+    __or__ = functools.partialmethod(_apply, "none", "or_")
+    __xor__ = functools.partialmethod(_apply, "none", "xor")
+    __lshift__ = functools.partialmethod(_apply, "none", "shl")
+    __rshift__ = functools.partialmethod(_apply, "none", "lshr")
+    __lt__ = functools.partialmethod(_apply, "<", "<")
+    __gt__ = functools.partialmethod(_apply, ">", ">")
+    __ge__ = functools.partialmethod(_apply, ">=", ">=")
+    equals = functools.partialmethod(_apply, "==", "==")
+    differs = functools.partialmethod(_apply, "!=", "!=")
 
-@intrinsic
-def list_tile(context: Any, cells: Any, first: Any, patterns: Any, out: Any) -> Any:
-    """Write the positions, from ``first``, of the non-zeros among eight cells, and count them.
+    def __neg__(self) -> "Value":
+        return Value(builder.get().fneg(self.raw))
 
-    Row p of ``patterns`` lists the bits that are set in p. All eight places are written.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        cells, first, patterns, out = arguments
-        positions = ir.VectorType(_INDEX, TILE).as_pointer()
-        values = builder.load(builder.inttoptr(cells, _TILE_ROW.as_pointer()), align=4)
-        is_set = builder.fcmp_unordered("!=", values, ir.Constant(_TILE_ROW, None))
-        pattern = builder.zext(builder.bitcast(is_set, ir.IntType(TILE)), ir.IntType(64))
-        found = builder.load(builder.gep(builder.inttoptr(patterns, positions), [pattern]), align=4)
-        start = _spread(builder, builder.trunc(first, _INDEX), TILE)
-        builder.store(builder.add(found, start), builder.inttoptr(out, positions), align=4)
-        return builder.ctpop(pattern)
-
-    return numba.int64(cells, first, patterns, out), generate
-
-
-def _tile_rows(builder: Any, start: Any, stride: Any) -> list[Any]:
-    addresses = [builder.add(start, builder.mul(stride, stride.type(4 * i))) for i in range(TILE)]
-    return [builder.inttoptr(address, _TILE_ROW.as_pointer()) for address in addresses]
+    def __abs__(self) -> "Value":
+        return self.intrinsic("fabs")
 
 
-@intrinsic
-def transpose_tile(
-    context: Any, source: Any, source_stride: Any, target: Any, target_stride: Any
-) -> Any:
-    """Eight by eight cells, by swapping ever larger blocks. Strides count cells."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        rows = [builder.load(row, align=4) for row in _tile_rows(builder, *arguments[:2])]
-        for size in (1, 2, 4):
-            upper = [TILE + j - size if j & size else j for j in range(TILE)]
-            masks = [upper, [j + size for j in upper]]
-            for i in (i for i in range(TILE) if not i & size):
-                rows[i], rows[i + size] = [
-                    builder.shuffle_vector(
-                        rows[i], rows[i + size], ir.Constant(ir.VectorType(_INDEX, TILE), mask)
-                    )
-                    for mask in masks
-                ]
-        for row, place in zip(rows, _tile_rows(builder, *arguments[2:]), strict=True):
-            builder.store(row, place, align=4)
-        return context.get_dummy_value()
-
-    return numba.void(source, source_stride, target, target_stride), generate
+def number(value: Any, kind: Any = I64, lanes: int = 1) -> Value:
+    if isinstance(value, Value):
+        return value.spread(max(lanes, value.lanes))
+    plain = float(value) if kind in (F32, F64) else (int(value) + 2**63) % 2**64 - 2**63
+    return Value(ir.Constant(_vector(kind, lanes), [plain] * lanes if lanes > 1 else plain))
 
 
-@intrinsic
-def as_floats(context: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.inttoptr(arguments[0], _FLOAT.as_pointer())
+def _alike(left: Any, right: Any, lanes: int = 1) -> tuple[Value, Value]:
+    values = [x for x in (left, right) if isinstance(x, Value)]
+    kind, lanes = values[0].kind if values else F32, max([lanes, *(x.lanes for x in values)])
+    return number(left, kind, lanes), number(right, kind, lanes)
 
-    return numba.types.CPointer(numba.float32)(address), generate
+
+def lane_numbers(lanes: int, kind: Any = I64) -> Value:
+    return Value(ir.Constant(ir.VectorType(kind, lanes), list(range(lanes))))
+
+
+def where(condition: Value, then: Any, otherwise: Any) -> Value:
+    options = _alike(then, otherwise, condition.lanes)
+    return Value(builder.get().select(condition.raw, *(x.raw for x in options)))
+
+
+def least(left: Value, right: Any) -> Value:
+    return where(left < right, left, right)
+
+
+class Array:
+    """An address, indexed in cells. ``array[i, n]`` is the vector of n cells from i on."""
+
+    def __init__(self, pointer: Any) -> None:
+        self.pointer, self.kind = pointer, pointer.type.pointee
+
+    @classmethod
+    def local(cls, kind: Any, size: int = 1) -> "Array":
+        with builder.get().goto_entry_block():
+            pointer = builder.get().alloca(kind, size)
+        pointer.align = 64
+        return cls(pointer)
+
+    def __add__(self, offset: Any) -> "Array":
+        return Array(builder.get().gep(self.pointer, [number(offset).raw]))
+
+    def _cells(self, index: Any, lanes: int) -> Any:
+        return builder.get().bitcast((self + index).pointer, _vector(self.kind, lanes).as_pointer())
+
+    def __getitem__(self, index: Any) -> Value:
+        index, lanes = index if isinstance(index, tuple) else (index, 1)
+        return Value(builder.get().load(self._cells(index, lanes), align=4))
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        value = number(value, self.kind)
+        builder.get().store(value.raw, self._cells(index, value.lanes), align=4)
+
+
+class Cell:
+    """A variable. Unlike a Python name, its `value` can change in a loop or a branch."""
+
+    def __init__(self, start: Value) -> None:
+        with builder.get().goto_entry_block():
+            self._pointer = builder.get().alloca(start.raw.type)
+        self.value = start
+
+    @property
+    def value(self) -> Value:
+        return Value(builder.get().load(self._pointer))
+
+    @value.setter
+    def value(self, new: Value) -> None:
+        builder.get().store(new.raw, self._pointer)
+
+
+@contextlib.contextmanager
+def when(condition: Value) -> Iterator[None]:
+    with builder.get().if_then(condition.raw):
+        yield
+
+
+def _while(condition: Any) -> Iterator[None]:
+    code = builder.get()
+    test, body, end = (code.append_basic_block() for _ in range(3))
+    code.branch(test)
+    code.position_at_end(test)
+    code.cbranch(condition().raw, body, end)
+    code.position_at_end(body)
+    yield
+    code.branch(test)
+    code.position_at_end(end)
+
+
+def span(start: Any, stop: Any, step: Any = 1) -> Iterator[Value]:
+    """Like `range`, in a for statement. Python runs the body once."""
+    index = Cell(number(start))
+    for _ in _while(lambda: index.value < stop):
+        yield index.value
+        index.value += step
+
+
+def true_lanes(truths: Value) -> Iterator[Value]:
+    """The number of each lane that is true, in a for statement."""
+    bits = Cell(truths.mask())
+    for _ in _while(lambda: bits.value.differs(0)):
+        yield bits.value.lowest_bit()
+        bits.value &= bits.value - 1
