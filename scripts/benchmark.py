@@ -157,9 +157,9 @@ def thinned_case(rows: int = 100_000, units: int = 160, thin: int = 10) -> Case:
         state, fields, out = np.zeros(units, np.float32), biases.copy(), np.empty((rows, units))
         for step in range(rows * thin):
             for i in range(units):
-                new = np.random.random() * (1 + np.exp(-fields[i])) < 1
-                if change := new - state[i]:
-                    state[i] = new
+                new = 1.0 if np.random.random() * (1 + np.exp(-fields[i])) < 1 else 0.0
+                if new != state[i]:
+                    change, state[i] = np.float32(new - state[i]), new
                     for j in range(units):
                         fields[j] += change * couplings[i, j]
             out[step // thin] = state

@@ -223,3 +223,23 @@ def test_absurd_shapes_are_refused_before_memory_is_taken(cli, tmp_path):
         assert tracemalloc.get_traced_memory()[1] < 50e6
     finally:
         tracemalloc.stop()
+
+
+ROWS = "".join(f"{i % 7},{i % 3}\n" for i in range(150))
+
+
+@pytest.mark.parametrize(
+    ("text", "names", "first"),
+    [
+        ("".join(f"Note {i} of the lab\n" for i in range(70)) + "a,b\n" + ROWS, "ab", [0, 0]),
+        ("".join(f"# set: {i}; {i}\n" for i in range(70)) + "a,b\n" + ROWS, "ab", [0, 0]),
+        ("a,b\n\nred,big\nblue,\nred,small\nred,big\n", "ab", ["red", "big"]),
+        ("#,b\n" + "#f00,1\n#0f0,2\n" * 5, "#b", ["#f00", 1]),
+        ("a b c\n# 1 2\nx 3 4\n# 5 6\n", "abc", ["#", 1, 2]),
+    ],
+    ids=["notes", "comments", "gap below the header", "colours", "hash as a value"],
+)
+def test_only_what_is_above_the_table_is_skipped(tmp_path, text, names, first):
+    (tmp_path / "t.txt").write_text(text)
+    frame = frame_of(tmp_path / "t.txt")
+    assert list(frame) == list(names) and frame.iloc[0].tolist() == first

@@ -32,6 +32,7 @@ def test_no_command_writes_over_what_it_or_its_run_reads(cli, config, rows, tmp_
         "evaluate own --per-row own/array0.npy",
         "evaluate model.npz --data rows.npy --weights weights.csv --per-row weights.csv",
         "sample run --out alias.npy",
+        "sample run/checkpoint.npz --out rows.npy",
         "sample run --out own/array0.npy",
         "sample model.npz --out model.npz",
         "impute run own/array0.npy --out rows.npy",

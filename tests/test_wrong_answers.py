@@ -296,3 +296,16 @@ def test_imputing_keeps_awkward_values_as_they_are(values, tmp_path):
     assert mfng.sample(model, 200, steps=2)[" x "].nunique() == 3
     again = mfng.load_config(tmp_path / "config.yaml").dataset
     assert mfng.evaluate(model, again) == mfng.evaluate(model, frame)
+
+
+@pytest.mark.parametrize(
+    "square",
+    [
+        lambda v: abs(v) ** 2,
+        lambda v: pt.maximum(v, 0) ** 2 + pt.minimum(v, 0) ** 2,
+        lambda v: v.astype("float32") ** 2,
+    ],
+)
+def test_any_spelling_of_a_gaussians_square_is_right(square):
+    model = WithTerm(lambda v, h: -square(v).sum(1) / 2, 2, mfng.Gaussian())
+    assert mfng.evaluate(model).log_z == pytest.approx(3 + np.log(2 * np.pi / 3))

@@ -137,10 +137,13 @@ def check_real_states(probe: Probe, data: Arrays | None) -> None:
     with use_backend("python"):
         predict = Function([*graph.state.values(), *moved.values()], outputs)
 
+    is_coarse = any(x.dtype == "float32" for x in bends(graph))  # the energy casts its states
+    rounding = 1e-5 if is_coarse else 1e-8
+
     def agrees(start: Arrays, end: Arrays) -> np.ndarray:
         energy, *gains = predict.evaluate(*start.values(), *end.values())
         error = abs(energy - probe.energy(end) - sum(gains))
-        return np.asarray(error <= 1e-8 * (1 + abs(energy) + abs(sum(gains))))
+        return np.asarray(error <= rounding * (1 + abs(energy) + abs(sum(gains))))
 
     ends = np.cumsum([layer.size for layer in layers])
     for codes, others, chosen in _walks(probe, data):

@@ -26,8 +26,8 @@ def files_read(source: Any) -> Iterator[Path]:
     """By a path, a loaded model, or any component, however deep."""
     if isinstance(source, Path):
         yield source
-        if RunFolder(source).holds_a_run:
-            yield from _files_of_run(RunFolder(source))
+        for folder in map(RunFolder, (source, source.parent)):
+            yield from _files_of_run(folder) if folder.holds_a_run else ()
     elif isinstance(source, Component):
         yield from files_read(history(source).source if isinstance(source, Model) else None)
         yield from files_read(list(arguments_of(source).values()))

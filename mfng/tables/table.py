@@ -221,3 +221,10 @@ def select_rows(table: Table, start: int, stop: int | None) -> Table:
             "fit. They count from 0, and 'stop' is excluded."
         )
     return table.subset(slice(start, stop))
+
+
+def narrowest(numbers: np.ndarray) -> Any:
+    """The smallest type of cell that holds these exactly: most tables need a byte."""
+    with np.errstate(all="ignore"):
+        kinds = (np.int8, np.float16, np.float32, np.float64)
+        return next(x for x in kinds if np.array_equal(numbers.astype(x), numbers, equal_nan=True))

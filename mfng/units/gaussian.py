@@ -23,7 +23,10 @@ class Gaussian(Units):
 
     def natural_parameters(self, slope: Tensor, state: Tensor) -> NaturalParameters:
         precision = pt.grad(-slope.sum(), state, disconnected_inputs="ignore")
-        return tuple(substitute([slope, precision], {state: pt.zeros_like(state)}))
+        return (
+            substitute(slope, {state: pt.zeros_like(state)}),
+            substitute(precision, {state: pt.ones_like(state)}),  # abs(x) ** 2 has a kink at 0
+        )
 
     def log_weight(self, natural: NaturalParameters, state: Tensor) -> Tensor:
         return (natural[0] - natural[1] * state / 2) * state

@@ -21,7 +21,7 @@ from mfng.graph.native.threads import share_out
 from mfng.graph.native.vectors import F32, Array, Cell, Value, least, number, span
 
 _BLOCK = 128  # rows of a panel that stay in the first-level cache
-_MAX_DENSITY = 0.45  # above this share of non-zeros, BLAS is faster
+_MAX_DENSITY = 0.5  # above this share of non-zeros, BLAS is faster
 _MIN_SPARSE_WORK = 1_000_000  # multiplications below which listing the non-zeros does not pay
 
 

@@ -70,14 +70,8 @@ def run_sweeps(
     )
 
     def chains(first: int, last: int) -> None:
-        lists = [
-            Lists(
-                Entries.empty(3 * GROUP * x.width),
-                np.empty(3 * GROUP, np.int64),
-                np.empty(len(x.state.cells) * GROUP, np.int64),
-            )
-            for x in layers
-        ]
+        marks = (np.empty(3 * GROUP * (len(x.state.cells) + 1), np.int64) for x in layers)
+        lists = [Lists(Entries.empty(3 * GROUP * x.width), next(marks)) for x in layers]
         sweeps(layers, lists, weights, *settings, first, last, forms=forms, variant=variant)
 
     share_out(chains, rows, 3 * rows * int(steps) * sum(layer.width for layer in layers))

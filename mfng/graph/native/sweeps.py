@@ -6,6 +6,7 @@ their couplings to its fields, a panel at a time. Every few sweeps the fields ar
 that rounding cannot build up. `sweeping.py` prepares the arguments.
 """
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from mfng.graph.native.draws import (
@@ -37,6 +38,7 @@ from mfng.graph.random import splitmix
 
 REFRESH = 64  # sweeps
 GROUP = 128  # chains that go through all sweeps together, and so share each panel of couplings
+_LONG, _BLOCK_PANELS = 4, 2  # entries a panel; and 128 rows of one are 32 kB
 _WHOLE = 2  # the list of a layer's non-zeros; lists 0 and 1 hold its changes in alternate sweeps
 
 
@@ -44,108 +46,107 @@ class Lists(NamedTuple):
     """One thread's three lists for a layer, for each chain of a group."""
 
     entries: Entries
-    ends: Any
-    pauses: Any  # where each panel's changes end
+    marks: Any  # where each panel's entries start, and then where the list ends
 
 
 class _Sweep:
     """One sweep of one group of chains."""
 
     def __init__(
-        self,
-        forms: tuple[Form, ...],
-        layers: list[Layer],
-        lists: list[Lists],
-        step: Step,
-        top: Value,
-        bottom: Value,
-    ) -> None:
+        self, forms: tuple[Form, ...], layers: list[Layer], lists: list[Lists], step: Step,
+        top: Value, bottom: Value,
+    ) -> None:  # fmt: skip
         self.forms, self.layers, self.lists, self.step = forms, layers, lists, step
         self.top, self.bottom = top, bottom
         self.is_fresh, self.now = (step.number % REFRESH).equals(0), step.number & 1
+        self.panels = [
+            (x.width + f.columns - 1) // f.columns for f, x in zip(forms, layers, strict=True)
+        ]
 
-    def slot(self, which: Any, chain: Value) -> Value:
-        return which * GROUP + (chain - self.top)
+    def chains(self) -> Iterator[Value]:
+        return span(self.top, self.bottom)
 
-    def pending(self, source: int, target: int, chain: Value) -> tuple[Value, Value]:
-        """Where a source's list of what the target has yet to see starts and ends."""
-        which = where(self.is_fresh, number(_WHOLE), self.now if source < target else 1 - self.now)
-        slot = self.slot(which, chain)
-        return slot * self.layers[source].width, self.lists[source].ends[slot]
+    def mark(self, index: int, which: Any, panel: Any, chain: Value) -> Array:
+        marks: Array = self.lists[index].marks
+        return marks + ((which * (self.panels[index] + 1) + panel) * GROUP + chain - self.top)
 
-    def panels(self, index: int) -> Any:
-        columns = self.forms[index].columns
-        return span(0, (self.layers[index].width + columns - 1) // columns)
+    def open_list(self, index: int, which: Any, chain: Value) -> Value:
+        start = (which * GROUP + (chain - self.top)) * self.layers[index].width
+        self.mark(index, which, 0, chain)[0] = start
+        return start
+
+    def pending(self, source: int, target: int) -> Value:
+        """Which of a source's lists the target has yet to see."""
+        return where(self.is_fresh, number(_WHOLE), self.now if source < target else 1 - self.now)
 
     def start_afresh(self, index: int) -> None:
         for source in self.forms[index].sources:
-            layer, lists = self.layers[source], self.lists[source]
-            for chain in span(self.top, self.bottom):
-                end = Cell(self.slot(_WHOLE, chain) * layer.width)
-                for panel in self.panels(source):
+            for chain in self.chains():
+                end = Cell(self.open_list(source, _WHOLE, chain))
+                for panel in span(0, self.panels[source]):
+                    state = self.layers[source].state.at(panel, chain)[0, PANEL]
                     first = panel * self.forms[source].columns
-                    lists.entries.append_nonzeros(
-                        end, first, layer.state.at(panel, chain)[0, PANEL]
-                    )
-                lists.ends[self.slot(_WHOLE, chain)] = end.value
+                    self.lists[source].entries.append_nonzeros(end, first, state)
+                    self.mark(source, _WHOLE, panel + 1, chain)[0] = end.value
         layer = self.layers[index]
-        for panel in self.panels(index):
-            for chain in span(self.top, self.bottom):
+        for panel in span(0, self.panels[index]):
+            for chain in self.chains():
                 layer.field.at(panel, chain)[0] = layer.bias.at(panel, chain)[0, PANEL]
 
-    def scatter(
-        self, index: int, couplings: Sparse, chain: Value, unit: Value, change: Value
-    ) -> None:
+    def scatter(self, index: int, couplings: Sparse, chain: Value, unit: Value, by: Value) -> None:
         for edge in span(couplings.starts[unit], couplings.starts[unit + 1]):
             place = couplings.targets.positions[edge].to(I64)
             field = self.layers[index].field.at(place // PANEL, chain)
-            field[place % PANEL] += change * couplings.targets.values[edge]
+            field[place % PANEL] += by * couplings.targets.values[edge]
 
     def add_sparse(self, index: int, source: int, couplings: Sparse) -> None:
         """A layer's own changes are scattered as they happen."""
-        entries = self.lists[source].entries
+        entries, which = self.lists[source].entries, self.pending(source, index)
         with when(self.is_fresh | (source != index)):
-            for chain in span(self.top, self.bottom):
-                for entry in span(*self.pending(source, index, chain)):
+            for chain in self.chains():
+                ends = (self.mark(source, which, x, chain)[0] for x in (0, self.panels[source]))
+                for entry in span(*ends):
                     unit = entries.positions[entry].to(I64)
                     self.scatter(index, couplings, chain, unit, entries.values[entry])
 
-    def add_dense(self, index: int, panel: Value, chain: Value, end: Value, pause: Array) -> None:
-        layer = self.layers[index]
-        field = Cell(layer.field.at(panel, chain)[0, PANEL])
-        for source, couplings in zip(self.forms[index].sources, layer.couplings, strict=True):
-            if isinstance(couplings, Array):
-                rows, entries = (
-                    couplings + panel * self.layers[source].width * PANEL,
-                    self.lists[source].entries,
-                )
-                start, stop = self.pending(source, index, chain)
-                if (
-                    source == index
-                ):  # later panels' changes of the last sweep, and earlier ones' of this
-                    start = where(self.is_fresh, start, pause[0])
-                    entries.add_rows(self.slot(self.now, chain) * layer.width, end, rows, field)
-                entries.add_rows(start, stop, rows, field)
-        layer.field.at(panel, chain)[0] = field.value
+    def add_dense(self, index: int, panel: Value, source: int, couplings: Array) -> None:
+        rows, count = couplings + panel * self.layers[source].width * PANEL, self.panels[source]
+        parts = [(self.pending(source, index), number(0), count)]
+        if source == index:  # later panels' changes of the last sweep, and earlier ones' of this
+            parts = [(parts[0][0], where(self.is_fresh, number(0), panel + 1), count)]
+            parts.append((self.now, number(0), panel))
+        for which, first, last in parts:
+            # Long lists go in blocks of rows that stay in the first-level cache.
+            length = (
+                self.mark(source, which, last, self.top)[0]
+                - self.mark(source, which, first, self.top)[0]
+            )
+            stride = where(length > _LONG * (last - first), number(_BLOCK_PANELS), count)
+            for block in span(first, last, stride):
+                for chain in self.chains():
+                    field = self.layers[index].field.at(panel, chain)
+                    ends = (
+                        self.mark(source, which, x, chain)[0]
+                        for x in (block, least(block + stride, last))
+                    )
+                    total = Cell(field[0, PANEL])
+                    self.lists[source].entries.add_rows(next(ends), next(ends), rows, total)
+                    field[0] = total.value
 
     def visit(
         self, index: int, panel: Value, chain: Value, key: Value, tallies: Value, weights: Any
     ) -> None:
-        form, layer, lists = self.forms[index], self.layers[index], self.lists[index]
-        visit, end = (
-            Visit(form, layer, panel, chain, self.step),
-            Cell(lists.ends[self.slot(self.now, chain)]),
-        )
-        pause, gain = lists.pauses + (panel * GROUP + chain - self.top), Cell(number(0, F32))
+        form, layer = self.forms[index], self.layers[index]
+        visit, gain = Visit(form, layer, panel, chain, self.step), Cell(number(0, F32))
+        end = Cell(self.mark(index, self.now, panel, chain)[0])
         own = dict(zip(form.sources, layer.couplings, strict=True)).get(index)
-        self.add_dense(index, panel, chain, end.value, pause)
         if weights and form.is_summed:
             with when(self.step.beta(chain, 0).differs(self.step.beta(chain, 1))):
                 weights.totals[chain] += weigh_summed(visit).to(F64)
 
         def changed(lane: Value, change: Value) -> None:
             unit = visit.left + lane
-            lists.entries.append(end, unit, change)
+            self.lists[index].entries.append(end, unit, change)
             if weights:
                 gain.value += change * visit.gap(lane, 1)
             if isinstance(own, Array):
@@ -155,9 +156,25 @@ class _Sweep:
                 self.scatter(index, own, chain, unit, change)
 
         (draw_in_turn if own or form.levels > 1 else draw_together)(visit, key, tallies, changed)
-        lists.ends[self.slot(self.now, chain)] = pause[0] = end.value
+        self.mark(index, self.now, panel + 1, chain)[0] = end.value
         if weights:
             weights.gains[chain] += gain.value.to(F64)
+
+    def update(self, index: int, key: Value, tallies: Value, weights: Any) -> None:
+        couplings = dict(zip(self.forms[index].sources, self.layers[index].couplings, strict=True))
+        with when(self.is_fresh):
+            self.start_afresh(index)
+        for source, matrix in couplings.items():
+            if isinstance(matrix, Sparse):
+                self.add_sparse(index, source, matrix)
+        for chain in self.chains():
+            self.open_list(index, self.now, chain)
+        for panel in span(0, self.panels[index]):
+            for source, matrix in couplings.items():
+                if isinstance(matrix, Array):
+                    self.add_dense(index, panel, source, matrix)
+            for chain in self.chains():
+                self.visit(index, panel, chain, key, tallies, weights)
 
 
 class Weights(NamedTuple):
@@ -182,17 +199,7 @@ def sweeps(
             for chain in span(top, bottom) if weights else ():
                 rise = step.beta(chain, 1) - step.beta(chain, 0)
                 weights.totals[chain] += rise.to(F64) * weights.gains[chain]
-            for index, (form, layer) in enumerate(zip(forms, layers, strict=True)):
-                with when(sweep.is_fresh):
-                    sweep.start_afresh(index)
-                for source, couplings in zip(form.sources, layer.couplings, strict=True):
-                    if isinstance(couplings, Sparse):
-                        sweep.add_sparse(index, source, couplings)
-                for chain in span(top, bottom):
-                    slot = sweep.slot(sweep.now, chain)
-                    lists[index].ends[slot] = slot * layer.width
+            for index, form in enumerate(forms):
                 times, plus, child = form.stream
                 own_key = splitmix(splitmix(key[0], count * times + plus), number(child))
-                for panel in sweep.panels(index):
-                    for chain in span(top, bottom):
-                        sweep.visit(index, panel, chain, own_key, count >= tally_from, weights)
+                sweep.update(index, own_key, count >= tally_from, weights)

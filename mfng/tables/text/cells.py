@@ -9,7 +9,7 @@ import pandas as pd
 
 from mfng.errors import UserError
 from mfng.tables.survey import MAX_CATEGORIES
-from mfng.tables.table import Table, Value, spell
+from mfng.tables.table import Table, Value, narrowest, spell
 from mfng.tables.text.numbers import MISSING, readings, tidy, truth, without_case
 
 _SPELLED_ROWS = 2000  # in which the spelling of numbers is looked up
@@ -67,31 +67,23 @@ def _choose_decimal(grid: Grid, point: np.ndarray, comma: np.ndarray, table: Tab
                 f"{spell(point[code])} or {spell(comma[code])}, as its mark parts decimals or "
                 "thousands. Name the decimal mark with --decimal '.' or --decimal ','"
             )
-    if decimal == grid.separator:
-        example = grid.texts[needs_comma.argmax()]
+    for example in grid.texts[needs_comma][: decimal == grid.separator]:
         table.note(f"'{example}' is read as a number. If it lists answers, use --decimal '.'")
     return decimal
-
-
-def _narrowest(numbers: np.ndarray) -> Any:
-    """The smallest type that holds these exactly: most tables need a byte a cell."""
-    with np.errstate(all="ignore"):
-        kinds = (np.int8, np.float16, np.float32, np.float64)
-        return next(x for x in kinds if np.array_equal(numbers.astype(x), numbers, equal_nan=True))
 
 
 def _column_values(texts: list[str], numbers: list[float]) -> tuple[list[Value], str | None]:
     """For a column's distinct texts, and the format of its numbers if they have a style."""
     plain = r"[-+−]?\d*[.,]?\d*([eE][-+]?\d+)?"
-    known = [(x, y) for x, y in zip(texts, numbers, strict=True) if x not in MISSING]
+    pairs = list(zip(texts, numbers, strict=True))
+    known = [(x, y) for x, y in pairs if x not in MISSING]
     styled = {x for x, y in known if y == y and not re.fullmatch(plain, x)}
     formats = {readings(x)[2] for x, y in known if y == y and y != 0}
     formats -= set() if any("%" in x for x in formats) else {"{}"}  # 0.5 may or may not be 50%
-    has_words = any(y != y for _, y in known)
-    stay = styled if len(formats) > 1 or (has_words and len(styled) <= _FEW_LEVELS) else set()
+    are_levels = len(styled) <= _FEW_LEVELS and any(y != y for _, y in known)  # beside words
+    stay = styled if len(formats) > 1 or are_levels else set()
     if len(known) <= MAX_CATEGORIES and any(x.isdecimal() and y >= 2**53 for x, y in known):
         stay = set(texts)  # codes that a float cannot tell apart
-    pairs = zip(texts, numbers, strict=True)
     values = [y if x in MISSING or (y == y and x not in stay) else x for x, y in pairs]
     return values, min(formats, default="{}") if styled - stay else None
 
@@ -120,8 +112,7 @@ def read_cells(grid: Grid, table: Table) -> Table:
     is_missing = np.isin(texts, np.array(list(MISSING), "T"))
     is_odd = (is_odd | np.isnan(numbers) | (numbers >= 2**53)) & ~is_missing
 
-    whole = pd.unique(codes[:_SPELLED_ROWS].ravel())
-    whole = whole[numbers[whole] == numbers[whole].round()]
+    whole = [x for x in pd.unique(codes[:_SPELLED_ROWS].ravel()) if numbers[x].is_integer()]
     unusual = {code: texts[code] for code in whole if texts[code] != spell(numbers[code])}
     for column in range(codes.shape[1]) if unusual else ():  # such as 1.0 or +1, for output
         found = pd.unique(codes[:_SPELLED_ROWS, column])[::-1]
@@ -135,10 +126,10 @@ def read_cells(grid: Grid, table: Table) -> Table:
         table.formats |= {column: style} if style else {}
         if any(isinstance(value, str) for value in values):
             levels = np.array(_number_levels(table, column, values), float)
-            recoded[column] = levels.astype(_narrowest(levels))[positions]
+            recoded[column] = levels.astype(narrowest(levels))[positions]
             marks += [(x, column) for x in tidied if x and x in MISSING and column in table.words]
     numbers[np.isnan(numbers) & ~is_missing] = 0
-    kind = np.result_type(_narrowest(numbers), *{x.dtype for x in recoded.values()})
+    kind = np.result_type(narrowest(numbers), *{x.dtype for x in recoded.values()})
     table.cells = numbers.astype(kind)[codes]
     for column, stored in recoded.items():
         table.cells[:, column] = stored

@@ -26,9 +26,8 @@ def _stands_apart(first: float, below: list[float]) -> bool:
     """As a year or a wavelength does above measurements."""
     if len(below) < _MIN_COUNTED_ROWS or not first.is_integer():
         return False
-    low, high = min(below), max(below)
-    fractional = np.mean([not x.is_integer() for x in below]) > 0.8
-    return bool(fractional or not 2 * low - high <= first <= 2 * high - low)
+    low, high, fractions = min(below), max(below), np.mean([x % 1 > 0 for x in below])
+    return bool(fractions > 0.8 or not 2 * low - high <= first <= 2 * high - low)
 
 
 def _has_header(block: np.ndarray) -> bool:
@@ -54,18 +53,15 @@ def _has_header(block: np.ndarray) -> bool:
         return likely > 0 or against < len(names) - 1
     if sure:
         return sure + likely >= against
-    if likely or against:
-        return likely > against and len(set(names)) == len(names)
-    return words > 0
+    return likely > against and len(set(names)) == len(names) if likely or against else words > 0
 
 
 def _repeats_of_first(codes: np.ndarray, texts: np.ndarray) -> np.ndarray:
     """Files that were joined each bring their header. Rows of categories repeat more often."""
-    first = texts[codes[0]]
-    alike = [(texts == text)[codes[1:, i]] for i, text in enumerate(first[:20])]
+    alike = [(texts == text)[codes[1:, i]] for i, text in enumerate(texts[codes[0, :20]])]
     same = np.all(alike, axis=0)
     is_rare = 3 * same.sum() < len(same) and (same == np.any(alike, axis=0)).all()
-    return 1 + np.flatnonzero(same & is_rare & (len(first) > 1) & is_word(first[-1]))
+    return 1 + np.flatnonzero(same & is_rare & (len(alike) > 1) & is_word(texts[codes[0, -1]]))
 
 
 def read_records(
@@ -85,9 +81,7 @@ def read_records(
     # A column of categories may well have one named "average".
     has_labels = not any(map(is_word, labels)) or len(set(labels)) > max(len(labels) / 2 + 1, 3)
     if _SUMMARY.fullmatch(last.strip()) and has_labels:
-        raise UserError(
-            f"{source}: the last row, '{last}', looks like a summary. Delete or rename it."
-        )
+        raise UserError(f"{source}: the last row, '{last}', looks like a summary. Delete it.")
     first[0] = re.sub("^# |^Unnamed: 0$", "", first[0])  # from NumPy and pandas
     is_blank = (np.strings.strip(texts) == "")[grid.codes].all(axis=1)
     table = Table(grid.codes, source, np.flatnonzero(~is_blank), text=grid)
@@ -104,10 +98,8 @@ def read_records(
         table.note(f"the first row is taken for {chosen}. If it is not, use --{other}")
     steps = np.diff(table.cells[~np.isnan(table.cells[:, 0]), 0].astype(float))
     counts_rows = len(steps) >= _MIN_COUNTED_ROWS - 1 and (steps == 1).all()
-    is_index = bool(
-        first[1:] and ((counts_rows and 0 not in table.words) or (header and not first[0]))
-    )
-    if is_index:
+    labels_rows = (counts_rows and 0 not in table.words) or (header and not first[0])
+    if is_index := bool(first[1:] and labels_rows):
         table.note(f"{table.name_column(0)} only labels the rows, so it is left out")
     has_use = ~np.isnan(table.cells).all(axis=0) | (np.array(table.names or "named") != "")
     return table.with_columns(np.flatnonzero(has_use[is_index:]) + is_index)

@@ -1,7 +1,7 @@
 """Where the table lies among a file's records: below its titles, and without its empty lines."""
 
-import collections
 import itertools
+import statistics
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,8 +11,7 @@ from mfng.errors import UserError
 from mfng.tables.text.cells import Grid
 from mfng.tables.text.numbers import is_word
 
-_HEAD_RECORDS, _BLOCK_CELLS = 50, 1_000_000
-
+_HEAD_RECORDS, _BLOCK_CELLS = 300, 1_000_000
 Record = list[str]
 Records = Iterable[tuple[int, Record]]  # with their line numbers
 
@@ -25,18 +24,15 @@ def _extent(record: Record) -> int:
 def _count_titles(head: list[Record], width: int, needed: int) -> tuple[int, bool]:
     """How many records lie above the table, and whether the next is a header without a corner."""
     for index, record in enumerate(head[:-1]):
-        filled, below = [cell for cell in record if cell.strip()], head[index + 1 :]
+        filled, below = [cell for cell in record if cell.strip()], head[index + 1 :][:50]
         first_column = [other[0].strip() for other in below]
         if not any(map(is_word, filled)) or record[0].strip() in first_column:
             return index, False
         if len(record) >= needed and _extent(record) <= width:
             padded = record[0].strip() and 2 * len(filled) <= width
             headed = any(all(map(is_word, other[1:needed])) for other in below[:10])
-            is_comment = (
-                record[0].startswith("#")
-                and not any(below[0][:1] == other[:1] for other in below[1:])
-                and all(map(is_word, below[0][:needed]))
-            )
+            is_alone = first_column.count(first_column[0]) == 1
+            is_comment = record[0][:1] == "#" and is_alone and all(map(is_word, below[0][:needed]))
             if not (is_comment or (padded and (len(filled) == 1 or headed))):
                 return index, False
         elif len(below[0]) >= needed and _extent(below[0]) > 1:
@@ -60,23 +56,23 @@ def find_table(records: Records, source: str) -> tuple[Any, Any, np.ndarray, lis
             block, known = Grid.of(np.array([*pending, ""], object)), sum(map(len, texts))
             kind = np.min_scalar_type(known + len(block.texts))
             codes.append((block.codes[:-1] + known).astype(kind))
-            texts.append(block.texts)
-            pending = []
+            texts, pending = [*texts, block.texts], []
     if not head:
         raise UserError(f"{source} is empty. Check that it is the right file.")
     counts, extents, lines = np.array(shapes).T
     filled = np.flatnonzero(extents)
     # Ties go to the lower lines, since titles come first.
-    [(width, _)] = collections.Counter(counts[filled][::-1].tolist()).most_common(1)
+    width = statistics.mode(counts[filled][::-1].tolist())
     # Some programs end every row with a separator, or every row but the header.
     needed = int(extents[counts == width].max())
     titles, lacks_corner = _count_titles(head, width, needed)
     # A title may be as wide as the header. A blank line then parts them, and numbers follow.
     if head[titles + 2 :] and filled[titles] + 1 not in filled:
-        title, header, row = (list(map(is_word, x[:200])) for x in head[titles : titles + 3])
-        titles += any(title) and all(header) and not all(row)
-    between = np.arange(filled[titles], filled[-1] + 1)
-    kept = between[(extents[between] > 0) | (counts[between] >= width)]
+        title, header, row = (x[:200] for x in head[titles : titles + 3])
+        has_number = any(not is_word(x) and any(map(str.isdigit, x)) for x in row)
+        titles += any(map(is_word, title)) and all(map(is_word, header)) and has_number
+    kept = np.flatnonzero((extents > 0) | (counts >= width))
+    kept = kept[(kept >= filled[titles]) & (kept <= filled[-1])]
     body = kept[lacks_corner:]
     for row in body[(counts[body] < needed) | (extents[body] > width)]:
         raise UserError(

@@ -29,11 +29,9 @@ def readings(text: str) -> tuple[float, float, str]:
     sign, before, digits, after = match.groups() if match else [""] * 4
     found = [math.nan, math.nan]
     for index, (mark, pattern) in enumerate(_WITH_MARK.items()):
+        plain = re.sub(rf"[^-+\deE{mark}]", "", digits).replace(",", ".")
         with contextlib.suppress(ValueError):
-            if pattern.fullmatch(digits):
-                found[index] = float(
-                    sign + re.sub(rf"[^-+\deE{mark}]", "", digits).replace(",", ".")
-                )
+            found[index] = float(sign + plain) if pattern.fullmatch(digits) else math.nan
     return found[0], found[1], before + "{}" + after
 
 

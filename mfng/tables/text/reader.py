@@ -7,7 +7,7 @@ import io
 import itertools
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import clevercsv
@@ -17,10 +17,10 @@ from mfng.errors import UserError
 from mfng.progress import log
 from mfng.tables.table import Table
 from mfng.tables.text.header import read_records
-from mfng.tables.text.layout import Record
+from mfng.tables.text.layout import Records
 from mfng.tables.text.numbers import is_word
 
-_SNIFFED_LINES, _SNIFFED_CHARACTERS = 50, 50_000
+_HEAD_LINES, _SNIFFED_LINES, _SNIFFED_CHARACTERS = 300, 50, 50_000
 
 
 def _decode(path: Path) -> str:
@@ -41,10 +41,8 @@ def _sniff(lines: list[str]) -> str:
     alike: dict[str, int] = {}
     for mark in "\t;|, ":
         counts = collections.Counter(line.count(mark) for line in lines if mark in line)
-        count = max(counts.values(), default=0)
-        alike[mark] = count * (
-            count > max([0, *alike.values()]) + (mark == " " and alike["\t"] > 1)
-        )
+        count, best = max(counts.values(), default=0), max(alike.values(), default=0)
+        alike[mark] = count * (count > best + (mark == " " and alike["\t"] > 1))
     offered = [x for x in alike if alike[x] >= max(max(alike.values()) - 1, len(lines) / 3, 1)]
     offered = [x for x in offered if x != "|" or x == offered[-1]]
     if len(offered) > 1:
@@ -56,9 +54,10 @@ def _sniff(lines: list[str]) -> str:
 
 def _separator(lines: list[str], path: Path) -> str:
     """Names such as New York, and numbers such as 1 234 or 1,5, may be one column or several."""
-    lines = [re.sub(" +", " ", re.sub('"[^"]*"', "_", x)) for x in lines if x[0] != "#"] or [""]
-    mark = _sniff(lines)
-    first, *body = (line.split(mark) for line in lines)
+    lines = list(itertools.dropwhile(lambda x: x[0] == "#", lines)) or lines or [""]
+    lines = [re.sub(" +", " ", re.sub('"[^"]*"', "_", x)) for x in lines]
+    mark = _sniff(lines[-min(len(lines) // 2 + 10, _SNIFFED_LINES) :])  # titles come first
+    first, *body = (line.split(mark) for line in lines[:_SNIFFED_LINES])
     cells = {x for row in body for x in row}
     is_wordy = mark == " " and all(map(is_word, cells))
     is_styled = is_word(lines[0]) and not any(map(is_word, lines[1:])) and cells - {"0", "1"}
@@ -74,13 +73,14 @@ def _separator(lines: list[str], path: Path) -> str:
     return mark
 
 
-def _records(lines: Iterable[str], separator: str, path: Path) -> Iterator[tuple[int, Record]]:
+def _records(lines: Iterable[str], separator: str, path: Path) -> Records:
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    above, line = list[str](), 0
+    above, line, is_top = list[str](), 0, True
     try:
         for record in reader:
             if separator == " " and record:  # one may end the line, or follow numpy.savetxt's #
-                record = record[record[0] == "#" and len(record) > 2 : None if record[-1] else -1]
+                is_top = is_top and record[0] == "#"
+                record = record[is_top and len(record) > 2 : None if record[-1] else -1]
             for cell in record if reader.line_num > line + 1 and len(above) > 1 else ():
                 for first, *others in (x.split(separator) for x in cell.split("\n")[1:]):
                     if len(others) >= len(above) - 1 and (others[1:] or not is_word(first)):
@@ -95,11 +95,10 @@ def read_text(
     path: Path, header: bool | None, separator: str | None, decimal: str | None, transpose: bool
 ) -> Table:
     lines: Iterable[str] = io.TextIOWrapper(io.BytesIO(_decode(path).encode()), "utf-8")
-    head = list(itertools.islice(lines, _SNIFFED_LINES))
+    head = list(itertools.islice(lines, _HEAD_LINES))
     lines, head = itertools.chain(head, lines), [x.strip(" \n") for x in head if x.strip()]
-    bits = "\n".join(head[1:])
-    is_bits = re.fullmatch(r"[01]{3,}(\n[01]+)*", bits) and len(set(map(len, head[1:]))) == 1
-    if not separator and is_bits and re.search("(?m)^0|.{16}", bits):
+    is_bits = len(set(map(len, head[1:]))) == 1 and re.fullmatch("[01]+", "".join(head[1:]))
+    if not separator and is_bits and re.search("(?m)^0..|.{16}", "\n".join(head[1:])):
         log.warning("%s: each digit is a column. If it is not, use --separator ';'", path)
         separator, lines = ",", (re.sub(r"(?<=\d)(?=\d)", ",", line) for line in lines)
     separator = separator or _separator(head, path)
