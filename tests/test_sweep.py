@@ -31,7 +31,7 @@ def test_grid_values_are_yaml():
 def test_jobs_get_their_own_cache_and_a_share_of_the_threads(tmp_path):
     with _own_cache() as first, _own_cache() as second:
         assert first != second
-        code = "import pytensor, mfng.graph.backend as b\n"
+        code = "import pytensor, mfng.graph.native.threads as b\n"
         code += "print(pytensor.config.base_compiledir, b.thread_count())"
         printed = subprocess.check_output(
             [sys.executable, "-c", code], env=job_environment(tmp_path, second, 1), text=True

@@ -138,11 +138,12 @@ class Rows:
         """One column a unit: the number of its state, or its real value; NaN if it is missing."""
         table = self.table
         cells = table.take(which)
-        if table.binarize == "threshold":
-            cells = np.heaviside(cells - np.float32(table.white / 2), 0)
-        elif table.binarize == "sample":
-            noise = np.random.default_rng(seed).random(cells.shape, np.float32)
-            cells = np.heaviside(cells - noise * table.white, 0)
+        if table.binarize:
+            level: Any = np.float32(0.5)
+            if table.binarize == "sample":
+                level = np.random.default_rng(seed).random(cells.shape, np.float32)
+            is_on = cells > level * table.white
+            cells = np.where(np.isnan(cells), np.nan, is_on) if self.missing else is_on
         codes = cells.astype(dtype or self.dtype)
         if self._signed.any():
             codes[(codes == -1) & self._signed] = 0
@@ -189,8 +190,9 @@ class Rows:
                 origin = origins.setdefault(
                     name, np.nan_to_num(np.fmax.reduce(states)).astype(float)
                 )
-                known = np.where(observed, states - origin, 0)
-                sums[name] = sums.get(name, 0) + share @ np.array([observed, known, known**2])
+                known = np.where(observed, states - origin, 0) if self.missing else states - origin
+                count = share @ observed if self.missing else np.full(len(origin), share.sum())
+                sums[name] = sums.get(name, 0) + np.array([count, share @ known, share @ known**2])
         moments = {}
         for name, (count, total, squares) in sums.items():
             mean = np.divide(total, count, out=np.full_like(total, 0.5), where=count > 0)

@@ -113,7 +113,7 @@ class Loop(Run):
         rates = [self._rate_after(step) for step in range(count)]
         try:
             self._unread.append(self.step.run(rates, self.update))
-        except (np.linalg.LinAlgError, ArithmeticError):  # how Numba meets NaN in a matrix
+        except (np.linalg.LinAlgError, ArithmeticError):  # how LAPACK meets NaN in a matrix
             raise health.diverged(self.trainer, self.update + 1, "the step is not finite") from None
         seconds = time.perf_counter() - began
         self.update, self.train_seconds = self.update + count, self.train_seconds + seconds

@@ -1,4 +1,4 @@
-"""Chains of element-wise steps as one kernel, and sums of products as one call of BLAS."""
+"""Chains of element-wise steps, and their sums along an axis, as one kernel or one call of BLAS."""
 
 import collections
 from typing import Any
@@ -23,22 +23,24 @@ def _inner(left: Any, right: Any, axis: int | None) -> Any:
     return np.vdot(left, right) if axis is None else np.vecdot(left, right)
 
 
+def _pattern(step: Step) -> tuple[bool, ...]:
+    return tuple(step.node.outputs[0].broadcastable)
+
+
 class Fusion:
-    """A step that only the next one reads is written inside that one's expression."""
+    """A step that is `inside` is written within the expressions of those that read it."""
 
     def __init__(self, forms: Forms, part: list[Step], results: list[str]) -> None:
         self.forms, self.inside = forms, dict[str, Step]()
-        readers = collections.Counter([*results, *(name for x in part for name in set(x.inputs))])
-        by_output = {step.outputs[0]: step for step in part if readers[step.outputs[0]] == 1}
+        readers = collections.defaultdict(list)
         for step in part:
-            for source in filter(None, map(by_output.get, step.inputs)):
-                if self._is_inner(step, source) or self._joins(step, source):
-                    self.inside[source.outputs[0]] = source
-        # What a sum takes apart cannot be the last step of a kernel.
-        for step in part:
-            is_sum = isinstance(step.node.op, Sum) and step.inputs[0] in self.inside
-            for name in self.inside[step.inputs[0]].inputs if is_sum else ():
-                self.inside.pop(name, None)
+            for name in set(step.inputs):
+                readers[name].append(step)
+        for source in (step for step in part if step.outputs[0] not in results):
+            users = readers[source.outputs[0]]
+            joins = all(self._joins(x, source) or self._is_inner(x, source) for x in users)
+            if users and joins and (len(users) == 1 or self._is_cheap(source)):
+                self.inside[source.outputs[0]] = source
 
     def _operation(self, step: Step) -> str | None:
         op, output = step.node.op, step.node.outputs[0]
@@ -50,75 +52,72 @@ class Fusion:
         name = "sqr" if is_square(step, self.forms.steps) else name
         return name if name in elementwise.OPERATIONS else None
 
+    def _is_cheap(self, step: Step) -> bool:
+        """To repeat, as a matrix less a row is: storing it would cost more."""
+        pairs = zip(step.inputs, step.node.inputs, strict=True)
+        whole = [name for name, x in pairs if getattr(x, "broadcastable", ()) == (False, False)]
+        return self._operation(step) == "sub" and len(whole) == 1 and whole[0] not in self.inside
+
     def _joins(self, step: Step, source: Step) -> bool:
-        is_alike = self._operation(step) and self._operation(source)
-        return (
-            bool(is_alike)
-            and source.node.outputs[0].broadcastable == step.node.outputs[0].broadcastable
-        )
+        if not self._operation(source):
+            return False
+        if isinstance(step.node.op, Sum):
+            return step.node.outputs[0].dtype == "float32" and step.node.outputs[0].ndim == 1
+        return bool(self._operation(step)) and _pattern(step) == _pattern(source)
 
     def _is_inner(self, step: Step, source: Step) -> bool:
         output, op = step.node.outputs[0], step.node.op
         if not isinstance(op, Sum) or not output.dtype.startswith("float"):
             return False
-        is_pair = (
-            isinstance(getattr(source.node.op, "scalar_op", None), ps.Mul)
-            and len(source.inputs) == 2
-        )
-        is_product = is_pair or is_square(source, self.forms.steps)
-        last = source.node.outputs[0].ndim - 1
-        return (
-            is_product
-            and source.node.outputs[0].dtype == output.dtype
-            and (not output.ndim or op.axis == (last,))
-        )
+        is_mul = isinstance(getattr(source.node.op, "scalar_op", None), ps.Mul)
+        is_pair = (is_mul and len(source.inputs) == 2) or is_square(source, self.forms.steps)
+        is_last = not output.ndim or op.axis == (source.node.outputs[0].ndim - 1,)
+        return is_pair and is_last and source.node.outputs[0].dtype == output.dtype
 
     def reads(self, step: Step) -> list[str]:
-        return [
-            x
-            for name in step.inputs
-            for x in (self.reads(self.inside[name]) if name in self.inside else [name])
-        ]
+        parts = (self.reads(self.inside[x]) if x in self.inside else [x] for x in step.inputs)
+        return [name for part in parts for name in part]
 
-    def _tree(self, step: Step, leaves: dict[str, Any]) -> tuple[Any, str]:
-        """The kernel's expression, and NumPy's. ``leaves`` gathers the texts of their inputs."""
-        name, parts, texts = self._operation(step), [], []
-        pairs = zip(
-            step.inputs, self.forms.operands(step, step.inputs), step.node.inputs, strict=True
-        )
-        for source, text, variable in list(pairs)[: 1 if name == "sqr" else None]:
+    def _texts(self, step: Step) -> list[str]:
+        return [self._plain(self.inside[x]) if x in self.inside else x for x in step.inputs]
+
+    def _plain(self, step: Step) -> str:
+        """In NumPy."""
+        source = self.inside.get(step.inputs[0])
+        if source and self._is_inner(step, source):
+            factors = self.forms.operands(source, self._texts(source))
+            factors = factors[:1] * 2 if is_square(source, self.forms.steps) else factors
+            return self.forms.call(_inner, *factors, -1 if step.node.outputs[0].ndim else None)
+        return str(self.forms.expression(step, self._texts(step)))
+
+    def _tree(self, step: Step, leaves: dict[str, Any]) -> tuple[Any, ...]:
+        """For the kernel. ``leaves`` gathers the texts of its inputs, and their patterns."""
+        name, parts = self._operation(step), list[Any]()
+        texts = self.forms.operands(step, step.inputs)[: 1 if name == "sqr" else None]
+        for text, source, variable in zip(texts, step.inputs, step.node.inputs, strict=False):
             if source in self.inside:
-                part, source = self._tree(self.inside[source], leaves)
+                parts.append(self._tree(self.inside[source], leaves))
             else:
-                leaves.setdefault(
-                    text, None if source in self.forms.steps.constants else variable.broadcastable
-                )
-                part = list(leaves).index(text)
-            parts.append(part)
-            texts.append(source)
-        return (name, *parts), str(self.forms.expression(step, texts + step.inputs[len(texts) :]))
+                is_constant = source in self.forms.steps.constants
+                leaves.setdefault(text, None if is_constant else variable.broadcastable)
+                parts.append(list(leaves).index(text))
+        return (name, *parts)
 
     def assignment(self, step: Step) -> str:
-        output, forms = step.outputs[0], self.forms
-        if isinstance(step.node.op, Sum) and (source := self.inside.get(step.inputs[0])):
-            factors = forms.operands(source, source.inputs)
-            factors = factors[:1] * 2 if is_square(source, forms.steps) else factors
-            axis = -1 if step.node.outputs[0].ndim else None
-            return f"{output} = {forms.call(_inner, *factors, axis)}"
-        if not self._operation(step):
-            return forms.assignment(step)
+        is_sum = isinstance(step.node.op, Sum) and step.inputs[0] in self.inside
+        if not is_sum and not self._operation(step):
+            return self.forms.assignment(step)
+        top, plain = self.inside[step.inputs[0]] if is_sum else step, self._plain(step)
+        if is_sum and not self._joins(step, top):
+            return f"{step.outputs[0]} = {plain}"
         leaves: dict[str, Any] = {}
-        tree, plain = self._tree(step, leaves)
-        whole = [
-            x for x, pattern in leaves.items() if pattern == step.node.outputs[0].broadcastable
-        ]
+        tree = self._tree(top, leaves)
+        whole = [text for text, pattern in leaves.items() if pattern == _pattern(top)]
         squashes = "sigmoid" in str(tree) or "softplus" in str(tree)
-        if not whole or not (
-            squashes
-            or any(isinstance(part, tuple) for part in tree[1:])
-            or step.node.outputs[0].ndim == 2
-        ):
-            return f"{output} = {plain}"
-        fused = forms.call(elementwise.evaluate, tree, f"[{', '.join(leaves)}]")
+        is_chain = any(isinstance(part, tuple) for part in tree[1:])
+        if not whole or not (squashes or is_chain or len(_pattern(top)) == 2):
+            return f"{step.outputs[0]} = {plain}"
+        axis = step.node.op.axis[0] if is_sum else None
+        fused = self.forms.call(elementwise.evaluate, tree, f"[{', '.join(leaves)}]", axis)
         least = _MIN_SQUASHED_CELLS if squashes else _MIN_CELLS
-        return f"{output} = {fused} if {whole[0]}.size > {least} else {plain}"
+        return f"{step.outputs[0]} = {fused} if {whole[0]}.size > {least} else {plain}"

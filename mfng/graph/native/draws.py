@@ -109,7 +109,7 @@ class Step(NamedTuple):
         return self.betas[where(self.by_step > 0, self.number + later, chain)]
 
 
-def _larger(left: Value, right: Value) -> Value:
+def _larger(left: Value, right: Any) -> Value:
     return where(left > right, left, right)
 
 
@@ -162,7 +162,8 @@ def draw_together(visit: Visit, key: Value, tallies: Value, changed: Any) -> Non
             visit.tempered(lane, _LANES),
             lane_numbers(_LANES, I32) < (visit.count - lane).to(I32),
         )
-        is_on = visit.noise(key, lane) < sigmoid(2 * field if visit.form.off else field)
+        odds_against = exp_of_minus(_larger(2 * field if visit.form.off else field, -40))
+        is_on = visit.noise(key, lane) * (1 + odds_against) < 1
         new = where(inside, visit.keep_known(lane, where(is_on, 1, visit.form.off)), 0)
         changes[lane], visit.state[lane] = new - visit.state[lane, _LANES], new
         if visit.tally:

@@ -11,7 +11,7 @@ from mfng.graph.native import functions
 from mfng.graph.native.kernel import kernel
 from mfng.graph.native.panels import contiguous
 from mfng.graph.native.threads import share_out
-from mfng.graph.native.vectors import Array, Value, span, where
+from mfng.graph.native.vectors import F32, Array, Cell, Value, number, span, where
 
 _LANES = 16
 
@@ -35,7 +35,7 @@ Expression = int | tuple[Any, ...]  # an input's number, or an operation's name 
 @kernel
 def _evaluate(
     inputs: list[Array], out: Array, width: Value, first: Value, last: Value,
-    *, expression: Expression, spread: tuple[tuple[bool, bool], ...],
+    *, expression: Expression, spread: tuple[tuple[bool, bool], ...], axis: int | None,
 ) -> None:  # fmt: skip
     def value(part: Expression, row: Value, column: Value, lanes: int) -> Value:
         if isinstance(part, tuple):
@@ -48,19 +48,32 @@ def _evaluate(
     whole = width - width % _LANES
     for row in span(first, last):
         for start, stop, lanes in [(0, whole, _LANES), (whole, width, 1)]:
+            total = Cell(number(0, F32, lanes))
             for column in span(start, stop, lanes):
-                out[row * width + column] = value(expression, row, column, lanes)
+                result = value(expression, row, column, lanes)
+                if axis is None:
+                    out[row * width + column] = result
+                elif axis == 0:
+                    out[column] = out[column, lanes] + result
+                else:
+                    total.value += result
+            if axis == 1:
+                out[row] += total.value.fold(operator.add)
 
 
-def evaluate(expression: Expression, inputs: Sequence[Any]) -> np.ndarray:
-    """The inputs are vectors or matrices that broadcast together, or scalars."""
+def evaluate(expression: Expression, inputs: Sequence[Any], axis: int | None) -> np.ndarray:
+    """The inputs are vectors or matrices that broadcast together, or scalars. The result is summed
+    along ``axis``, if there is one.
+    """
     arrays = [contiguous(x) for x in inputs]
-    out = np.empty(np.broadcast(*arrays).shape, np.float32)
-    rows, width = (1, *out.shape)[-2:]
+    shape = np.broadcast(*arrays).shape
+    out = np.empty(shape, np.float32) if axis is None else np.zeros(shape[1 - axis], np.float32)
+    rows, width = (1, *shape)[-2:]
     sizes = [(1, 1, *x.shape)[-2:] for x in arrays]
     spread = tuple((down != rows, across != width) for down, across in sizes)
-    run = functools.partial(_evaluate, arrays, out, width, expression=expression, spread=spread)
-    share_out(run, rows, out.size / 2)
+    fixed = {"expression": expression, "spread": spread, "axis": axis}
+    work = 0 if axis == 0 else rows * width / 2  # all rows add to the same cells
+    share_out(functools.partial(_evaluate, arrays, out, width, **fixed), rows, work)
     return out
 
 

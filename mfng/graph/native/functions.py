@@ -21,7 +21,7 @@ def _polynomial(coefficients: Sequence[float], x: Value) -> Value:
 
 
 def exp_of_minus(x: Value) -> Value:
-    """For x of 0 or more. The floor keeps clear of denormal numbers, which are slow."""
+    """For x above -80. The floor keeps clear of denormal numbers, which are slow."""
     power = x * -math.log2(math.e)
     power = where(power < -40, -40, power)
     shifted = power + _ROUNDER

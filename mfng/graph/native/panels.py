@@ -99,6 +99,7 @@ def fill_panel(
     """With ``count`` columns of a matrix, which if ``flipped`` is stored transposed."""
     if not flipped:
         for row in span(0, height):
+            (matrix + ((row + _TILE) * width + left)).prefetch(PANEL + 16)
             panel[row * PANEL] = load(matrix + (row * width + left), count)
         return
     with when(count < PANEL):

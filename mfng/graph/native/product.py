@@ -18,9 +18,10 @@ from mfng.graph.native.panels import (
     store,
 )
 from mfng.graph.native.threads import share_out
-from mfng.graph.native.vectors import F32, Array, Cell, Value, least, number, span
+from mfng.graph.native.vectors import F32, Array, Cell, Value, least, number, span, when
 
 _BLOCK = 128  # rows of a panel that stay in the first-level cache
+_AHEAD = 4  # rows of the result that are fetched early
 _MAX_DENSITY = 0.5  # above this share of non-zeros, BLAS is faster
 _MIN_SPARSE_WORK = 1_000_000  # multiplications below which listing the non-zeros does not pay
 
@@ -45,15 +46,19 @@ def _sparse(
         fill_panel(b, depth, width, left, count, panel, flipped)
         for k in span(0, depth):
             shift.value -= v[k] * panel[k * PANEL, PANEL]
-        for row in span(0, height):
-            totals[row * PANEL] = u[row] * shift.value
         for top in span(0, depth, _BLOCK):
+            is_last = top + _BLOCK >= depth
             for row in span(0, height):
-                total, part = Cell(totals[row * PANEL, PANEL]), top // _BLOCK * height + row
+                total, part = Cell(u[row] * shift.value), top // _BLOCK * height + row
+                with when(top > 0):
+                    total.value = totals[row * PANEL, PANEL]
+                with when(is_last):
+                    (out + ((row + _AHEAD) * width + left)).prefetch(PANEL + 16)
                 entries.add_rows(ends[part], ends[part + 1], panel, total)
-                totals[row * PANEL] = total.value
-        for row in span(0, height):
-            store(totals[row * PANEL, PANEL], out + (row * width + left), count)
+                with when(is_last):
+                    store(total.value, out + (row * width + left), count)
+                with when(top + _BLOCK < depth):
+                    totals[row * PANEL] = total.value
 
 
 def _is_sparse(a: np.ndarray) -> bool:

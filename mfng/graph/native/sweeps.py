@@ -38,6 +38,7 @@ from mfng.graph.random import splitmix
 
 REFRESH = 64  # sweeps
 GROUP = 128  # chains that go through all sweeps together, and so share each panel of couplings
+_AHEAD = 2  # chains whose data is fetched early
 _LONG, _BLOCK_PANELS = 4, 2  # entries a panel; and 128 rows of one are 32 kB
 _WHOLE = 2  # the list of a layer's non-zeros; lists 0 and 1 hold its changes in alternate sweeps
 
@@ -129,6 +130,10 @@ class _Sweep:
                         self.mark(source, which, x, chain)[0]
                         for x in (block, least(block + stride, last))
                     )
+                    later = least(chain + _AHEAD, self.bottom - 1)
+                    for array in self.lists[source].entries:
+                        (array + self.mark(source, which, block, later)[0]).prefetch(32)
+                    (field + _AHEAD * PANEL).prefetch(PANEL)
                     total = Cell(field[0, PANEL])
                     self.lists[source].entries.add_rows(next(ends), next(ends), rows, total)
                     field[0] = total.value
@@ -160,6 +165,13 @@ class _Sweep:
         if weights:
             weights.gains[chain] += gain.value.to(F64)
 
+    def fetch_share(self, source: int, couplings: Array, panel: Value, chain: Value) -> None:
+        """Drawing leaves memory idle, so each chain fetches some rows of the next panel."""
+        height = self.layers[source].width
+        first = panel * height + (chain - self.top) * height // GROUP
+        for row in span(first, first + (height + GROUP - 1) // GROUP):
+            (couplings + row * PANEL).prefetch(PANEL)
+
     def update(self, index: int, key: Value, tallies: Value, weights: Any) -> None:
         couplings = dict(zip(self.forms[index].sources, self.layers[index].couplings, strict=True))
         with when(self.is_fresh):
@@ -175,6 +187,9 @@ class _Sweep:
                     self.add_dense(index, panel, source, matrix)
             for chain in self.chains():
                 self.visit(index, panel, chain, key, tallies, weights)
+                for source, matrix in couplings.items():
+                    if isinstance(matrix, Array):
+                        self.fetch_share(source, matrix, panel + 1, chain)
 
 
 class Weights(NamedTuple):

@@ -21,6 +21,13 @@ def _vector(kind: Any, lanes: int) -> Any:
     return ir.VectorType(kind, lanes) if lanes > 1 else kind
 
 
+def _call(name: str, kind: Any, *arguments: Any) -> Any:
+    module = builder.get().module
+    return builder.get().call(
+        module.globals.get(name) or ir.Function(module, kind, name), arguments
+    )
+
+
 class Value:
     """A scalar, or a vector of `lanes`. Scalars and Python's numbers spread to fit."""
 
@@ -72,12 +79,8 @@ class Value:
         return Value(builder.get().extract_element(total.raw, I32(0))) if self.lanes > 1 else self
 
     def intrinsic(self, name: str) -> "Value":
-        module, kind = builder.get().module, self.raw.type
         name = f"llvm.{name}.{f'v{self.lanes}' * (self.lanes > 1)}f32"
-        function = module.globals.get(name) or ir.Function(
-            module, ir.FunctionType(kind, [kind]), name
-        )
-        return Value(builder.get().call(function, [self.raw]))
+        return Value(_call(name, ir.FunctionType(self.raw.type, [self.raw.type]), self.raw))
 
     def _apply(self, on_floats: str, on_integers: str, other: Any, swap: bool = False) -> "Value":
         left, right = (x.raw for x in _alike(self, other)[:: -1 if swap else 1])
@@ -154,6 +157,12 @@ class Array:
 
     def __add__(self, offset: Any) -> "Array":
         return Array(builder.get().gep(self.pointer, [number(offset).raw]))
+
+    def prefetch(self, cells: int = 1) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [ir.IntType(8).as_pointer(), I32, I32, I32])
+        for first in range(0, cells, 16):
+            line = builder.get().bitcast((self + first).pointer, kind.args[0])
+            _call("llvm.prefetch.p0", kind, line, I32(0), I32(3), I32(1))
 
     def _cells(self, index: Any, lanes: int) -> Any:
         return builder.get().bitcast((self + index).pointer, _vector(self.kind, lanes).as_pointer())

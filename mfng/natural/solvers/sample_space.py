@@ -43,7 +43,7 @@ def _pseudo_inverse(metric: Metric, gradient: Tree, gram: Tensor, projected: Ten
     """y = M S' (SS')^+2 S g."""
     scores = scores_of(metric)
     eps = np.finfo(scores.graph.dtype).eps
-    values, vectors = pt.linalg.eigh(gram)
+    values, vectors = pt.linalg.eigh(pt.where(abs(gram) < np.inf, gram, 0))  # SciPy refuses NaN
     kept = values > values.max() * scores.rows * eps
     weights = vectors @ (divide(kept, values**2) * (projected @ vectors)) * scores.rows
     value = scores.pull(weights.astype(scores.graph.dtype))
