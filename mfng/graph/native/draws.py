@@ -17,6 +17,7 @@ from mfng.graph.native.vectors import (
     true_lanes,
     when,
     where,
+    while_nonzero,
 )
 
 _LANES = 16
@@ -173,22 +174,46 @@ def draw_together(visit: Visit, key: Value, tallies: Value, changed: Any) -> Non
         changed(lane, changes[lane])
 
 
-def draw_in_turn(visit: Visit, key: Value, tallies: Value, changed: Any) -> None:
-    """Categorical or lateral units. The noise becomes thresholds first, in vectors."""
-    form, noise = visit.form, Array.local(F32, 2 * PANEL)
+def draw_lateral(visit: Visit, key: Value, tallies: Value, changed: Any) -> None:
+    """Binary units in turn. The noise becomes thresholds for the fields, so that one comparison of
+    vectors finds the next unit to flip.
+    """
+    form, thresholds, start = visit.form, Array.local(F32, PANEL), number(0)
     for lane in span(0, visit.count, _LANES):
         drawn = visit.noise(key, lane)
-        noise[lane] = log(-log(drawn)) if form.levels > 1 else log(drawn / (1 - drawn))
-    lanes, inside = _unit_lanes(form) if form.levels > 1 else (1, number(0) < 1)
+        thresholds[lane] = log(drawn / (1 - drawn)) * (0.5 if form.off else 1)
+    old, waiting = visit.state[0, PANEL], Cell(number(-1) >> (PANEL - visit.count))
+    met = Cell(visit.tempered(start, PANEL))  # the fields as each unit found them
+
+    def flips() -> Value:
+        new = where(thresholds[0, PANEL] < visit.tempered(start, PANEL), 1, form.off)
+        return visit.keep_known(start, new).differs(old).mask() & waiting.value
+
+    for pending in while_nonzero(flips):
+        lane = pending.lowest_bit()
+        new = 1 + form.off - visit.state[lane]
+        changed(lane, new - visit.state[lane])
+        visit.state[lane], waiting.value = new, waiting.value & (number(-2) << lane)
+        if visit.tally:
+            is_later = lane_numbers(PANEL, I32) > lane.to(I32)
+            met.value = where(is_later, visit.tempered(start, PANEL), met.value)
+    if visit.tally:
+        with when(tallies):
+            visit.tally[0] = visit.tally[0, PANEL] + _mean(visit, start, met.value)
+
+
+def draw_categories(visit: Visit, key: Value, tallies: Value, changed: Any) -> None:
+    """In turn, by the largest of the fields plus Gumbel noise."""
+    form, noise = visit.form, Array.local(F32, 2 * PANEL)
+    for lane in span(0, visit.count, _LANES):
+        noise[lane] = log(-log(visit.noise(key, lane)))
+    lanes, inside = _unit_lanes(form)
     news = Array.local(F32, lanes)  # stored a cell at a time: a vector may reach another chain
     for lane in span(0, visit.count, form.levels):
         field, old = visit.tempered(lane, lanes), visit.state[lane, lanes]
-        if form.levels == 1:
-            new = where(noise[lane] < (2 * field if form.off else field), 1, form.off)
-        else:  # Gumbel-max
-            scores = where(inside, field - noise[lane, lanes], -1e30)
-            winner = scores.equals(scores.fold(_larger)).mask().lowest_bit()
-            new = where(lane_numbers(lanes, I32).equals(winner.to(I32)), 1, 0)
+        scores = where(inside, field - noise[lane, lanes], -1e30)
+        winner = scores.equals(scores.fold(_larger)).mask().lowest_bit()
+        new = where(lane_numbers(lanes, I32).equals(winner.to(I32)), 1, 0)
         if visit.tally:
             with when(tallies):
                 news[0] = _mean(visit, lane, field)

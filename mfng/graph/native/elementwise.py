@@ -61,16 +61,22 @@ def _evaluate(
                 out[row] += total.value.fold(operator.add)
 
 
+@functools.lru_cache(1000)
+def _broadcast(*shapes: tuple[int, ...]) -> tuple[tuple[int, ...], int, int, Any]:
+    """The result's shape, its rows and width, and along which axes each input is spread."""
+    shape = np.broadcast_shapes(*shapes)
+    rows, width = (1, *shape)[-2:]
+    sizes = [(1, 1, *x)[-2:] for x in shapes]
+    return shape, rows, width, tuple((down != rows, across != width) for down, across in sizes)
+
+
 def evaluate(expression: Expression, inputs: Sequence[Any], axis: int | None) -> np.ndarray:
     """The inputs are vectors or matrices that broadcast together, or scalars. The result is summed
     along ``axis``, if there is one.
     """
     arrays = [contiguous(x) for x in inputs]
-    shape = np.broadcast(*arrays).shape
+    shape, rows, width, spread = _broadcast(*[x.shape for x in arrays])
     out = np.empty(shape, np.float32) if axis is None else np.zeros(shape[1 - axis], np.float32)
-    rows, width = (1, *shape)[-2:]
-    sizes = [(1, 1, *x.shape)[-2:] for x in arrays]
-    spread = tuple((down != rows, across != width) for down, across in sizes)
     fixed = {"expression": expression, "spread": spread, "axis": axis}
     work = 0 if axis == 0 else rows * width / 2  # all rows add to the same cells
     share_out(functools.partial(_evaluate, arrays, out, width, **fixed), rows, work)

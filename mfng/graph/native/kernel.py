@@ -1,5 +1,6 @@
 """Compiling a kernel with LLVM at its first call, and calling it."""
 
+import array
 import contextlib
 import ctypes
 import functools
@@ -48,13 +49,17 @@ def _machine_code(text: str, machine: Any) -> bytes:
     return code
 
 
+def _array_at(address: Value, kind: Any) -> Array:
+    return Array(builder.get().inttoptr(address.raw, kind.as_pointer()))
+
+
 def _mirror(argument: Any, slots: Iterator[Value]) -> Any:
     if isinstance(argument, tuple | list):
         parts = [_mirror(part, slots) for part in argument]
         return type(argument)(*parts) if hasattr(argument, "_fields") else parts
     if isinstance(argument, np.ndarray):
-        pointer = _KINDS[argument.dtype.name].as_pointer()
-        return Array(builder.get().inttoptr(next(slots).raw, pointer))
+        fields = _array_at(next(slots) + object.__basicsize__, I64)  # as PyArray_DATA reads it
+        return _array_at(fields[0], _KINDS[argument.dtype.name])
     return argument if argument is None else next(slots)
 
 
@@ -87,7 +92,7 @@ def _compile(body: Callable[..., None], arguments: Any) -> Any:
 def _table(arguments: Any, numbers: list[int]) -> list[int]:
     for argument in arguments:
         if isinstance(argument, np.ndarray):
-            numbers.append(argument.ctypes.data)
+            numbers.append(id(argument))  # many times quicker than asking for its data's address
         elif isinstance(argument, tuple | list):
             _table(argument, numbers)
         elif argument is not None:
@@ -110,6 +115,6 @@ def kernel(body: Callable[..., None]) -> Callable[..., None]:
                 compiled[key] = compiled.get(key) or _compile(
                     functools.partial(body, **fixed), arguments
                 )
-        compiled[key](np.array(_table(arguments, []), np.int64).tobytes())
+        compiled[key](array.array("q", _table(arguments, [])).tobytes())
 
     return call

@@ -159,7 +159,9 @@ def _transposed(source: Array, out: Array, height: Value, width: Value) -> None:
 def contiguous(array: Any) -> np.ndarray:
     """Like NumPy's, which is slow to transpose."""
     array = np.asarray(array)
-    if array.ndim != 2 or array.flags.c_contiguous or not array.flags.f_contiguous:
+    if array.flags.c_contiguous:
+        return array
+    if array.ndim != 2 or not array.flags.f_contiguous:
         return np.asarray(array, order="C")
     out = np.empty(array.shape, np.float32)
     _transposed(array.T, out, *out.shape)

@@ -15,7 +15,8 @@ from mfng.graph.native.draws import (
     Sparse,
     Step,
     Visit,
-    draw_in_turn,
+    draw_categories,
+    draw_lateral,
     draw_together,
     weigh_summed,
 )
@@ -160,7 +161,8 @@ class _Sweep:
             elif own:
                 self.scatter(index, own, chain, unit, change)
 
-        (draw_in_turn if own or form.levels > 1 else draw_together)(visit, key, tallies, changed)
+        draw = draw_categories if form.levels > 1 else draw_lateral if own else draw_together
+        draw(visit, key, tallies, changed)
         self.mark(index, self.now, panel + 1, chain)[0] = end.value
         if weights:
             weights.gains[chain] += gain.value.to(F64)

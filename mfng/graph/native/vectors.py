@@ -199,14 +199,15 @@ def when(condition: Value) -> Iterator[None]:
         yield
 
 
-def _while(condition: Any) -> Iterator[None]:
+def while_nonzero(compute: Any) -> Iterator[Value]:
+    """What ``compute`` gives before each round of a for statement, until that is zero."""
     code = builder.get()
     test, body, end = (code.append_basic_block() for _ in range(3))
     code.branch(test)
     code.position_at_end(test)
-    code.cbranch(condition().raw, body, end)
+    code.cbranch((value := compute()).differs(0).raw, body, end)
     code.position_at_end(body)
-    yield
+    yield value
     code.branch(test)
     code.position_at_end(end)
 
@@ -214,7 +215,7 @@ def _while(condition: Any) -> Iterator[None]:
 def span(start: Any, stop: Any, step: Any = 1) -> Iterator[Value]:
     """Like `range`, in a for statement. Python runs the body once."""
     index = Cell(number(start))
-    for _ in _while(lambda: index.value < stop):
+    for _ in while_nonzero(lambda: index.value < stop):
         yield index.value
         index.value += step
 
@@ -222,6 +223,6 @@ def span(start: Any, stop: Any, step: Any = 1) -> Iterator[Value]:
 def true_lanes(truths: Value) -> Iterator[Value]:
     """The number of each lane that is true, in a for statement."""
     bits = Cell(truths.mask())
-    for _ in _while(lambda: bits.value.differs(0)):
-        yield bits.value.lowest_bit()
-        bits.value &= bits.value - 1
+    for left in while_nonzero(lambda: bits.value):
+        yield left.lowest_bit()
+        bits.value = left & (left - 1)
