@@ -69,7 +69,8 @@ def digits(validate: bool) -> tuple[mfng.datasets.Dataset, mfng.datasets.Dataset
 def conservative_score(model: mfng.Model, validate: bool, steps: int = 15_000) -> dict:
     """The mean-field bound, less the larger of forward and reverse AIS's log Z.
 
-    `forward` uses forward AIS alone, as the paper does, and `train` scores 10,000 training rows.
+    `forward` uses forward AIS alone, as the paper does. `train` scores 10,000 training rows, and
+    `test` the test set, which a search may report but not choose by.
     """
     train, scored = (table_of(dataset) for dataset in digits(validate))
     evaluator = Evaluator(model, Settings("ais", chains=64, steps=steps, max_steps=steps))
@@ -79,6 +80,7 @@ def conservative_score(model: mfng.Model, validate: bool, steps: int = 15_000) -
     return {
         "score": result.log_likelihood,
         "train": evaluator.evaluate(seen, partition).log_likelihood,
+        "test": evaluator.evaluate(Rows(table_of(digits(False)[1]), model), partition).log_likelihood,
         "forward": result.log_likelihood + result.log_z - result.log_z_forward,
         "reverse": result.log_likelihood + result.log_z - result.log_z_reverse,
         "missed": max(0.0, result.log_z_lower_bound - result.log_z),
