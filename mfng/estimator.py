@@ -188,7 +188,9 @@ class BoltzmannEstimator(TransformerMixin, DensityMixin, BaseEstimator):
         model = self._fitted()
         rows = Rows(table_of(self._data(X)), model)
         if "partition" not in self._cache:
-            settings = Settings(chains=64, steps=self.ais_steps, max_steps=self.ais_steps)
+            settings = Settings(
+                chains=64, steps=self.ais_steps, max_steps=self.ais_steps, repeats=1
+            )
             evaluator = Evaluator(self.model_, settings)
             self._cache |= {"evaluator": evaluator, "partition": evaluator.partition(self._starts)}
         return np.asarray(self._cache["evaluator"].evaluate(rows, self._cache["partition"]).per_row)

@@ -39,7 +39,7 @@ class Progress:
             disable=None if log.isEnabledFor(logging.INFO) and not _is_quiet.get() else True,
             leave=False,
         )
-        self._last_line = time.monotonic()
+        self._began = self._last_line = time.monotonic()
 
     def __enter__(self) -> Self:
         return self
@@ -59,4 +59,5 @@ class Progress:
             self._bar.update(min(fraction, 1.0) - self._bar.n)
         elif time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()
-            log.info("%3.0f%% %s", 100 * fraction, text)
+            left = (self._last_line - self._began) * max(1 / max(fraction, 1e-3) - 1, 0)
+            log.info("%3.0f%% %s, %s left", 100 * fraction, text, tqdm.format_interval(left))

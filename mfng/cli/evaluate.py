@@ -99,6 +99,8 @@ def register(commands: Any) -> None:
         chains="AIS chains in each direction",
         steps="temperatures of the first AIS run",
         max_steps="temperatures of the longest AIS run",
+        target_error="add runs until log Z has this standard error",
+        repeats="the most runs of the longest kind (4, or more for a lower target)",
         clamped_steps="temperatures for --hidden ais",
     )
     likelihood.add_argument("--per-row", type=Path, metavar="FILE", help="save each row's score")

@@ -10,17 +10,17 @@ import numpy as np
 from mfng.cluster.launch import LOG, last_words, run_on_files
 from mfng.cluster.pool import Pool
 from mfng.errors import UserError
-from mfng.evaluation.ais import Weights
+from mfng.evaluation.ais import Paths
 from mfng.graph.backend import current_backend
 from mfng.model import Arrays, Model
 from mfng.sampling.base_model import BaseArrays
-from mfng.storage.archive import archive_bytes
+from mfng.storage.archive import archive_bytes, strip_prefix
 from mfng.storage.describe import Describer, describe_model
 
 _MIN_CHAINS = 8  # for each worker; fewer leave its matrix products inefficient
 
 
-def spread_annealing(pool: Pool, model: Model, trust: bool) -> Callable[..., Weights]:
+def spread_annealing(pool: Pool, model: Model, trust: bool) -> Callable[..., Paths]:
     """A stand-in for `anneal_both_ways` that runs on the pool."""
     describer = Describer()
     describer.loaded_by_path = False
@@ -29,15 +29,14 @@ def spread_annealing(pool: Pool, model: Model, trust: bool) -> Callable[..., Wei
     files["model.npz"] = archive_bytes(*describe_model(model))
 
     def anneal(
-        base: BaseArrays, starts: Arrays, steps: int, seed: tuple[int, ...], tick: Any
-    ) -> Weights:
+        base: BaseArrays, starts: Arrays, betas: np.ndarray, seed: tuple[int, ...], tick: Any
+    ) -> Paths:
         chains, futures = len(next(iter(starts.values()))), []
         groups = max(1, min(pool.workers, chains // _MIN_CHAINS))
-        for group in range(groups):
+        for group, own in enumerate(np.array_split(np.arange(chains), groups)):
             arrays = {f"base/{name}": np.array(natural) for name, natural in base.items()}
-            arrays |= {f"start/{name}": x[group::groups] for name, x in starts.items()}
+            arrays |= {f"start/{name}": x[own] for name, x in starts.items()} | {"betas": betas}
             settings = {
-                "steps": steps,
                 "seed": [*seed, group],
                 "trust": trust,
                 "backend": current_backend(),
@@ -55,10 +54,7 @@ def spread_annealing(pool: Pool, model: Model, trust: bool) -> Callable[..., Wei
             parts.append(np.load(io.BytesIO(made["output.npz"])))
             tick(len(parts) / groups)
         joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return (
-            joined["forward"],
-            joined["reverse"],
-            {name: joined[f"end/{name}"] for name in starts},
-        )
+        ends, origins = strip_prefix(joined, "end/"), strip_prefix(joined, "origin/")
+        return Paths(joined["forward"], joined["reverse"], ends, origins)
 
     return anneal

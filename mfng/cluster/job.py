@@ -68,14 +68,10 @@ def anneal(folder: Path, settings: dict[str, Any]) -> None:
     _, arrays = read_archive(folder / "input.npz", "")
     base = {x.name: tuple(arrays[f"base/{x.name}"]) for x in model.layers}
     starts, seed = strip_prefix(arrays, "start/"), tuple(settings["seed"])
-    forward, reverse, ends = anneal_both_ways(
-        Annealer(model), base, starts, settings["steps"], seed
-    )
-    write_archive(
-        folder / "output.npz",
-        None,
-        {"forward": forward, "reverse": reverse} | with_prefix(ends, "end/"),
-    )
+    paths = anneal_both_ways(Annealer(model), base, starts, arrays["betas"], seed)
+    states = with_prefix(paths.ends, "end/") | with_prefix(paths.origins, "origin/")
+    weights = {"forward": paths.forward, "reverse": paths.reverse}
+    write_archive(folder / "output.npz", None, weights | states)
 
 
 def main(folder: str, job: str, text: str) -> int:

@@ -61,7 +61,11 @@ def to_table(columns: list[Column], codes: np.ndarray) -> Any:
     order = file_order(columns)
     is_named = any(column.name for column in columns)
     if not is_named and not any(column.has_words or column.spellings for column in columns):
-        return np.column_stack([to_values(columns[unit], codes[:, unit]) for unit in order])
+        table = codes[:, order].astype(float) if (np.diff(order) < 0).any() else codes.astype(float)
+        for place, column in enumerate(columns[unit] for unit in order):
+            if column.kind == "real" or column.values != list(range(len(column.values))):
+                table[:, place] = to_values(column, table[:, place])
+        return table
     labels = [
         (x.frame_type or {}).get("label", y)
         for x, y in zip(columns, column_labels(columns), strict=True)

@@ -1,8 +1,10 @@
 """Datasets that come from models."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy.special import logsumexp
 
 from mfng.coding.features import features
 from mfng.coding.rows import Rows
@@ -10,9 +12,26 @@ from mfng.component import Count, Natural, Real
 from mfng.errors import SettingError
 from mfng.model import Model
 from mfng.models.boltzmann import BoltzmannMachine
-from mfng.sampling.draw import draw_states
+from mfng.sampling.annealing import Annealer, schedule
+from mfng.sampling.base_model import BaseArrays, neutral_base
 from mfng.tables.table import Dataset, Table, table_of
 from mfng.units import Bernoulli, Spin
+
+
+def _cooled_spins(model: Model, rows: int, steps: int, seed: int) -> np.ndarray:
+    """Not by `draw_states`, which may improve: stored runs resume on exactly these rows."""
+    annealer = Annealer(model)
+
+    def cooled(count: int, betas: np.ndarray, base: BaseArrays, key: int) -> tuple[Any, Any]:
+        state, log_z = annealer.begin(count, base, (seed, key))
+        state, weights = annealer.run(state, betas, base, (seed, key))
+        return state["v"], logsumexp(log_z + weights)
+
+    bases = [neutral_base(model, share) for share in (0.5, 0.1, 0.9)]
+    found = np.array([cooled(16, schedule(steps // 8 + 1), base, 1)[1] for base in bases])
+    base = bases[np.argmax(found - [0, 10, 10])]  # a leaning start, only if it finds far more
+    betas = np.concatenate([schedule(steps // 2), np.ones(steps // 2)])
+    return np.vstack([cooled(min(2000, rows - x), betas, base, x)[0] for x in range(0, rows, 2000)])
 
 
 @dataclass(eq=False)
@@ -42,7 +61,7 @@ class IsingLattice(Dataset):
         neighbours = np.kron(ring, np.eye(self.side)) + np.kron(np.eye(self.side), ring)
         planted = BoltzmannMachine(self.side**2, units=Spin())
         planted.params["J"].set_value((self.coupling * neighbours).astype(planted.dtype))
-        spins = draw_states(planted, self.rows, steps=20 * self.side, seed=self.seed)["v"]
+        spins = _cooled_spins(planted, self.rows, 20 * self.side, self.seed)
         return Table(spins.astype(np.int8), "The Ising lattice")
 
 

@@ -10,19 +10,20 @@ import pydantic
 import pytensor.tensor as pt
 
 from mfng.coding.rows import Rows
-from mfng.component import Component, Count, Natural
+from mfng.component import Component, Count, Natural, Positive
 from mfng.datasets.sources import as_dataset
 from mfng.energy.checks import check_model, check_on_data
 from mfng.energy.graph import energy_graph
 from mfng.errors import UserError
-from mfng.evaluation.ais import PartitionEstimator
+from mfng.evaluation.ais import PartitionEstimator, plan
 from mfng.evaluation.exact import Enumeration
 from mfng.evaluation.result import Evaluation, only_log_z
+from mfng.evaluation.verdict import MAX_STDERR
 from mfng.graph.function import Function
 from mfng.graph.lock import exclusive
 from mfng.model import Arrays, Model, arrays_of, copy_model, set_arrays
 from mfng.sampling.annealing import Annealer, schedule
-from mfng.sampling.base_model import BaseArrays, fit_base
+from mfng.sampling.base_model import BaseArrays
 from mfng.sampling.bounds import MeanFieldBound
 from mfng.sampling.draw import draw_states
 from mfng.tables.table import Table, table_of
@@ -31,6 +32,7 @@ AFFORDABLE_UNITS = 1e9  # states times units: some tens of seconds
 MAX_STATES = 2**36
 CHUNK_ROWS = 1000
 _BASE_ROWS = 2000
+_REPEATS = 4  # of the longest run, at the default target
 
 
 @dataclass
@@ -42,6 +44,8 @@ class Settings(Component):
     max_steps: Count = 32000
     clamped_steps: Count = 1000
     seed: Natural = 0
+    target_error: Annotated[Positive, pydantic.Field(ge=0.001)] = MAX_STDERR
+    repeats: Annotated[Count, pydantic.Field(le=10**5)] | None = None
 
 
 class Evaluator:
@@ -84,12 +88,12 @@ class Evaluator:
         else:
             data = rows.states(rows.table.spread(_BASE_ROWS)) if isinstance(rows, Rows) else rows
             states, _ = self._mean_field(any(np.isnan(x).any() for x in data.values()))(data)
-        base = fit_base(self.fast, {n: (x.mean(axis=0), x.var(axis=0)) for n, x in states.items()})
-        generator = np.random.default_rng(settings.seed)
-        chosen = np.resize(generator.permutation(len(next(iter(states.values())))), settings.chains)
-        starts = {name: x[chosen] for name, x in states.items()}
+        repeats = settings.repeats or math.ceil(
+            _REPEATS * (MAX_STDERR / settings.target_error) ** 2
+        )
+        lengths = plan(settings.steps, settings.max_steps, repeats)
         return self.estimator.estimate(
-            base, starts, settings.steps, settings.max_steps, settings.seed
+            states, settings.chains, lengths, settings.target_error, settings.seed
         )
 
     def _build_clamped(self, missing: bool) -> tuple[Annealer, Function]:
@@ -162,7 +166,9 @@ def evaluate(model: Model, data: Any = None, **settings: Any) -> Evaluation:
         **settings: `method`, for log Z: "auto", "exact" or "ais". `hidden`, for the sum over
             hidden units: those, or "mean_field". `chains` (128) in each direction of AIS. `steps`
             (2000) and `max_steps` (32000), the temperatures of its first and longest run.
-            `clamped_steps` (1000), those for hidden="ais". `seed` (0).
+            `target_error` (0.1), the standard error of log Z at which to stop. `repeats`, the most
+            runs of that length: 4, or more for a lower target. `clamped_steps` (1000), the
+            temperatures for hidden="ais". `seed` (0).
 
     Example:
         >>> import mfng, numpy as np

@@ -14,7 +14,7 @@ class Evaluation:
 
     Attributes:
         log_likelihood: The mean over the rows, or None without data.
-        log_z: For p*(all zeros) = 1. By AIS, the larger of the two directions' estimates.
+        log_z: For p*(all zeros) = 1. By AIS, Bennett's ratio of both directions.
         method: How log Z was found: "exact" or "ais".
         hidden_method: How hidden units and missing cells were summed: "exact", "mean_field" or
             "ais".
@@ -24,11 +24,12 @@ class Evaluation:
         rows: How many were scored.
         log_z_forward: The estimate of AIS from independent units to the model.
         log_z_reverse: That of AIS from the data back to independent units.
-        log_z_stderr: The standard error, in the worse direction.
+        log_z_stderr: Its standard error.
         log_z_lower_bound: The best mean-field bound on log Z.
         effective_samples: Of the chains, in the worse direction.
         ais_steps: Temperatures of the last run.
         per_row: Each row's log-likelihood.
+        log_z_interval: The 95% interval of log Z, widened by whatever the checks found.
 
     Example:
         >>> import mfng
@@ -52,6 +53,7 @@ class Evaluation:
     effective_samples: float | None = None
     ais_steps: int | None = None
     per_row: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False, compare=False)
+    log_z_interval: tuple[float, float] | None = None
 
     def __str__(self) -> str:
         hidden = {
@@ -68,16 +70,17 @@ class Evaluation:
             ]
         if self.method == "exact":
             lines.append(f"log Z           {self.log_z:.9f} (exact)")
-        elif self.log_z_stderr is not None:
+        elif self.log_z_interval is not None:
+            low, high = self.log_z_interval
             lines += [
-                f"log Z           {self.log_z:.3f} +/- {self.log_z_stderr:.3f} (an estimate: the "
-                f"larger of forward {self.log_z_forward:.3f} and reverse {self.log_z_reverse:.3f})",
-                f"AIS             {self.ais_steps:,} temperatures, effective sample size "
-                f"{self.effective_samples:.0f}",
+                f"log Z           {self.log_z:.3f} +/- {self.log_z_stderr:.3f} (an estimate; 95% "
+                f"interval {low:.3f} to {high:.3f})",
+                f"AIS             {self.ais_steps:,} temperatures; forward alone "
+                f"{self.log_z_forward:.3f}, reverse alone {self.log_z_reverse:.3f}",
             ]
         if self.doubts:
             lines.append(
-                f"unreliable      {'; '.join(self.doubts)}. Raise --max-steps or --chains."
+                f"unreliable      {'; '.join(self.doubts)}. Raise --max-steps or --repeats."
             )
         elif self.method == "ais":
             lines.append("reliable        no check failed")
@@ -99,7 +102,7 @@ def kind_of_figure(result: Evaluation) -> str:
     return "exact" if result.method == result.hidden_method == "exact" else "an estimate"
 
 
-def only_log_z(log_z: float, doubts: Sequence[str] = (), *ais: float, **steps: Any) -> Evaluation:
-    """Before any row is scored. ``ais`` are the fields from `log_z_forward` on."""
-    method = "ais" if steps else "exact"
-    return Evaluation(None, log_z, method, None, False, not doubts, tuple(doubts), 0, *ais, **steps)  # type: ignore[arg-type]
+def only_log_z(log_z: float, doubts: Sequence[str] = (), **ais: Any) -> Evaluation:
+    """Before any row is scored."""
+    method = "ais" if ais else "exact"
+    return Evaluation(None, log_z, method, None, False, not doubts, tuple(doubts), 0, **ais)

@@ -104,7 +104,9 @@ class Search:
         return _TRIAL_SECONDS + recipe.updates * update
 
     def _evaluator(self, model: Model, steps: int, max_steps: int) -> Evaluator:
-        settings = Settings(chains=64, steps=steps, max_steps=max_steps, clamped_steps=steps // 5)
+        settings = Settings(
+            chains=64, steps=steps, max_steps=max_steps, clamped_steps=steps // 5, repeats=1
+        )
         evaluator = Evaluator(model, settings)
         whole, given = evaluator.enumeration(), evaluator.enumeration(True, self.missing)
         if whole.count * whole.width > _QUICK_UNITS:

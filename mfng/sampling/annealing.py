@@ -1,5 +1,6 @@
 """Chains that move through temperatures and collect importance weights (Neal 2001)."""
 
+import itertools
 from collections.abc import Callable
 
 import numpy as np
@@ -27,10 +28,17 @@ def schedule(steps: int) -> np.ndarray:
     return 1 - np.linspace(1, 0, steps + 1) ** 2
 
 
+def segments(betas: np.ndarray, most: int) -> list[np.ndarray]:
+    """Runs of about equal length, each of which starts where the last one ended."""
+    edges = np.unique(np.linspace(0, len(betas) - 1, most + 1).round().astype(int))
+    return [betas[first : last + 1] for first, last in itertools.pairwise(edges)]
+
+
 class Annealer:
     """AIS with as many layers as possible summed out. With `conditional`, given the data.
 
-    The base model's natural parameters are one row, or with `conditional` one for each row.
+    The base model's natural parameters are one row, or with `conditional` may be one for each row.
+    With `missing`, no data means that no cell is known.
     """
 
     @exclusive()
@@ -105,9 +113,13 @@ class Annealer:
             self._at(None), state, order, steps, key, betas=betas, summed=self._summed
         ).lower(last)
 
-    def _given(self, data: Arrays | None, base: BaseArrays) -> list[np.ndarray]:
+    def _given(self, rows: int, data: Arrays | None, base: BaseArrays) -> list[np.ndarray]:
         naturals = [np.atleast_2d(x) for name in self.free for x in base[name]]
-        return [*(data or {}).values(), *naturals]
+        if not self._data:
+            return naturals
+        layers, dtype = self.graph.layers, self.model.dtype
+        data = data or {x: np.full((rows, layers[x].width), np.nan, dtype) for x in self._data}
+        return [*data.values(), *(np.tile(x, (rows // len(x), 1)) for x in naturals)]
 
     def begin(
         self, rows: int, base: BaseArrays, seed: tuple[int, ...], data: Arrays | None = None
@@ -115,7 +127,7 @@ class Annealer:
         """Draws from the base model, and its log partition function for each row."""
         like = [np.empty((rows, self.graph.layers[x].width), self.model.dtype) for x in self.free]
         *states, log_z = self._begin.evaluate(
-            *self._given(data, base), *like, random.seed_key(*seed)
+            *self._given(rows, data, base), *like, random.seed_key(*seed)
         )
         return dict(zip(self.free, states, strict=True)), log_z
 
@@ -129,7 +141,8 @@ class Annealer:
         tick: Callable[[float], None] = lambda fraction: None,
     ) -> tuple[Arrays, np.ndarray]:
         """The last states, and each chain's log weight for Z(last beta) / Z(first beta)."""
-        given, states = self._given(data, base), [state[name] for name in self.free]
+        states = [state[name] for name in self.free]
+        given = self._given(len(states[0]), data, base)
         stride = int(np.clip(_UNITS_A_CALL // sum(x.size for x in states), 1, _MAX_STEPS_A_CALL))
         total = np.zeros(len(states[0]))
         for first in range(0, len(betas) - 1, stride):

@@ -50,3 +50,12 @@ def draw_from_base(model: Model, base: Base, rows: Tensor, key: Tensor) -> Tree:
         noise = noise_for(layer.units, random.split(key, index), like)
         draws[layer.name] = layer.units.draw_state(base[layer.name], noise).astype(model.dtype)
     return draws
+
+
+def neutral_base(model: Model, share_on: float = 0.5) -> BaseArrays:
+    """Binary units are on with this probability, whatever the offsets: exports have none."""
+    binary = [layer for layer in model.layers if layer.units.value_kind == "binary"]
+    means = {
+        x.name: np.full(x.size, np.interp(share_on, (0, 1), x.units.state_range)) for x in binary
+    }
+    return fit_base(model, {name: (x, 0 * x) for name, x in means.items()})

@@ -1,5 +1,7 @@
 """Samples from a trained model, as arrays."""
 
+import math
+
 import numpy as np
 from scipy.special import logsumexp
 
@@ -7,58 +9,78 @@ from mfng.energy.checks import check_model
 from mfng.graph.lock import exclusive
 from mfng.model import Arrays, Model, copy_model, visible_layers
 from mfng.sampling.annealing import Annealer, schedule
-from mfng.sampling.base_model import BaseArrays, fit_base
+from mfng.sampling.base_model import neutral_base
+from mfng.sampling.modes import base_around, find_modes, joined, search_starts
+from mfng.sampling.population import Population, cool, count_rows, merge, repeat_rows
 
 DEFAULT_STEPS = 2000
 CHUNK_ROWS = 2000
-_THINNED_CHAINS = 256
+_MIN_CHAINS = 256  # for weights to mean something, and all that thinning uses
+_PILOT_CHAINS, _PILOT_ROWS = 32, 4
+_SHARES_ON = (0.1, 0.5, 0.9)  # of binary units, where the first trials start
 _DECISIVE_NATS = 10
-_PILOT_CHAINS = 16
-_SHARES_ON = (0.1, 0.9)  # of binary units, in the starts that are tried beside the offsets
+_MOST_MODES, _MIN_MODE_SHARE = 8, 0.01
+_CLEARLY_LESS = 0.5  # nats
+_OUT_OF_REGION = -1e4  # finite, since a given row's only chains may all be
 
 
-def _for_chains(base: BaseArrays, given: Arrays | None) -> BaseArrays:
-    rows = len(next(iter(given.values()))) if given else 1
-    return {name: tuple(np.tile(x, (rows, 1)) for x in xs) for name, xs in base.items()}
-
-
-def _cool(
-    annealer: Annealer,
-    rows: int,
-    betas: np.ndarray,
-    base: BaseArrays,
-    seed: tuple[int, ...],
-    given: Arrays | None,
-) -> tuple[Arrays, np.ndarray]:
-    """The chains' last states, and each one's estimate of log Z."""
-    state, log_z = annealer.begin(rows, _for_chains(base, given), seed, given)
-    state, weights = annealer.run(state, betas, _for_chains(base, given), seed, given)
-    return state, log_z + weights
-
-
-def _choose_base(
-    annealer: Annealer, betas: np.ndarray, seed: int, given: Arrays | None
-) -> BaseArrays:
-    """The offsets, unless a few chains find far more probability from another start.
-
-    Offsets keep the modes in better proportion, but can lead all chains into an unlikely one.
+class _Strata:
+    """Where chains are cooled from: a main base, and one for each weighty mode. Only one of them
+    answers for a region, so nothing is counted twice.
     """
-    model = annealer.model
-    given = given and {n: np.resize(x, (_PILOT_CHAINS, x.shape[1])) for n, x in given.items()}
-    candidates = [fit_base(model, {})]
-    binary = [layer for layer in model.layers if layer.units.value_kind == "binary"]
-    for share in _SHARES_ON:
-        means = {
-            x.name: np.full(x.size, np.interp(share, (0, 1), x.units.state_range)) for x in binary
-        }
-        candidates.append(fit_base(model, {name: (x, 0 * x) for name, x in means.items()}))
 
-    def log_z_found(base: BaseArrays) -> float:
-        return float(logsumexp(_cool(annealer, _PILOT_CHAINS, betas, base, (seed, 1), given)[1]))
+    def __init__(self, annealer: Annealer, steps: int, seed: int, given: Arrays | None) -> None:
+        self.annealer, model, short = annealer, annealer.model, schedule(steps // 8 + 1)
+        trials = [
+            cool(annealer, neutral_base(model, share), short, _PILOT_CHAINS, (seed, 1, index))
+            for index, share in enumerate(_SHARES_ON)
+        ]
+        best = max(trial.log_z[0] for trial in trials)
+        ends = np.vstack(
+            [joined(model, x.states) for x in trials if not x.log_z[0] < best - _DECISIVE_NATS]
+        )
+        starts = search_starts(model, seed)
+        sweeps = min(steps // 100 + 1, 20)
+        self.modes = find_modes(annealer, starts, ends.mean(axis=0), _MOST_MODES, sweeps, seed)
+        self.bases = [base_around(model, ends.mean(axis=0), ends.var(axis=0)), *self.modes.bases]
+        few = np.linspace(0, count_rows(given), _PILOT_ROWS, endpoint=False).astype(int)
+        given = given and {name: x[np.unique(few)] for name, x in given.items()}
+        self.shares = self._weigh(short, seed, given) if self.modes.bases else {}
 
-    found = np.array([log_z_found(base) for base in candidates])
-    found[0] += _DECISIVE_NATS
-    return candidates[found.argmax()]
+    def _inside(self, chains: Population, region: int) -> Population:
+        regions = self.modes.regions(chains.states).reshape(chains.weights.shape)
+        return Population(chains.states, chains.weights + _OUT_OF_REGION * (regions != region))
+
+    def _weigh(self, betas: np.ndarray, seed: int, given: Arrays | None) -> dict[int, float]:
+        """The regions that get chains of their own, and about what share of the samples."""
+        main, *others = (
+            cool(self.annealer, base, betas, _PILOT_CHAINS, (seed, 2, index), given)
+            for index, base in enumerate(self.bases)
+        )
+        own = np.array([self._inside(x, index).log_z for index, x in enumerate(others, 1)])
+        shares = np.exp(own - np.maximum(main.log_z, logsumexp(own, axis=0))).max(axis=1)
+        return {i: 1.0 if given else x for i, x in enumerate(shares, 1) if x > _MIN_MODE_SHARE}
+
+    def draw(
+        self, count: int, betas: np.ndarray, seed: tuple[int, ...], given: Arrays | None
+    ) -> Arrays:
+        """So many states for each given row."""
+
+        def cooled(index: int, chains: float) -> Population:
+            base, key = self.bases[index], (*seed, index)
+            return cool(self.annealer, base, betas, math.ceil(chains), key, given, resample=True)
+
+        least, parts = _MIN_CHAINS / count_rows(given), []
+        main = cooled(0, max(least, count))
+        regions = self.modes.regions(main.states).reshape(main.weights.shape)
+        for index, share in self.shares.items():
+            own = self._inside(cooled(index, max(least / 2, share * count)), index)
+            # If they find clearly less than the main chains, they have not covered the region.
+            is_better = (own.log_z > self._inside(main, index).log_z - _CLEARLY_LESS)[:, None]
+            main.weights += _OUT_OF_REGION * (is_better & (regions == index))
+            parts.append(Population(own.states, own.weights + _OUT_OF_REGION * ~is_better))
+        whole, generator = merge([main, *parts]), np.random.default_rng(seed)
+        return whole.take(generator.permuted(whole.pick(count, generator), axis=1))
 
 
 @exclusive()
@@ -73,28 +95,30 @@ def draw_states(
     """``count`` states of all layers, or so many for each row of ``given``: the visible layers,
     with NaN in the cells that are free. Without ``thin``, each has a chain of its own.
 
-    Chains are cooled from independent units over half of the steps, which spreads them over the
-    modes far better than starting them cold.
+    Chains are cooled from independent units over half of the steps, and resampled by their weights.
+    Over the other half, those that were copied drift apart.
     """
     check_model(model)
     annealer = Annealer(copy_model(model, "float32"), conditional=bool(given), missing=bool(given))
-    betas = np.concatenate([schedule(max(steps // 2, 1)), np.ones(steps // 2)])
-    base, parts = _choose_base(annealer, schedule(steps // 8 + 1), seed, given), []
-    rows = len(next(iter(given.values()))) if given else 1
-    chains = min(count, -(-_THINNED_CHAINS // rows)) if thin else count
-    for first in range(0, rows * chains, CHUNK_ROWS):
-        owners = np.arange(first, min(first + CHUNK_ROWS, rows * chains)) // chains
-        held = given and {name: x[owners] for name, x in given.items()}
-        rounds = [_cool(annealer, len(owners), betas, base, (seed, first), held)[0]]
-        while thin and len(rounds) * chains < count:
-            stay, key = np.ones(thin + 1), (seed, first, len(rounds))
-            rounds.append(annealer.run(rounds[-1], stay, _for_chains(base, held), key, held)[0])
-        parts.append({name: np.stack([x[name] for x in rounds], axis=1) for name in rounds[0]})
+    strata, rows = _Strata(annealer, steps, seed, given), count_rows(given)
+    chains = min(count, math.ceil(_MIN_CHAINS / rows)) if thin else count
+    looks, width = math.ceil(count / chains), math.ceil(chains / math.ceil(chains / CHUNK_ROWS))
+    drawn = {x.name: np.empty((rows, looks, chains, x.width), np.float32) for x in model.layers}
+    for top in range(0, rows, CHUNK_ROWS // width):
+        block = slice(top, top + CHUNK_ROWS // width)
+        part = given and {name: x[block] for name, x in given.items()}
+        for first in range(0, chains, width):
+            size, key = min(width, chains - first), (seed, 3, top, first)
+            state = strata.draw(size, schedule(max(steps // 2, 1)), key, part)
+            for look in range(looks):
+                stay = np.ones(1 + (thin if look and thin else steps // 2))
+                held = repeat_rows(part, size)
+                state, _ = annealer.run(state, stay, strata.bases[0], (*key, look), held)
+                for name, x in state.items():
+                    drawn[name][block, look, first : first + size] = x.reshape(-1, size, x.shape[1])
     return {
-        x.name: np.concatenate([part[x.name] for part in parts])
-        .reshape(rows, -1, x.width)[:, :count]
-        .reshape(-1, x.width)
-        for x in model.layers
+        name: x.reshape(rows, -1, x.shape[-1])[:, :count].reshape(-1, x.shape[-1])
+        for name, x in drawn.items()
     }
 
 

@@ -8,11 +8,18 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
+from scipy.special import logsumexp
 from threadpoolctl import threadpool_limits
 
 import mfng
 from mfng.coding.rows import Rows
+from mfng.evaluation.ais import anneal_both_ways
 from mfng.evaluation.likelihood import Evaluator, Settings
+from mfng.evaluation.result import only_log_z
+from mfng.sampling.annealing import schedule
+from mfng.sampling.base_model import fit_base
+from mfng.sampling.bounds import MeanFieldBound
+from mfng.sampling.modes import search_starts
 from mfng.storage.archive import write_atomically
 from mfng.tables.table import table_of
 
@@ -67,24 +74,35 @@ def digits(validate: bool) -> tuple[mfng.datasets.Dataset, mfng.datasets.Dataset
 
 
 def conservative_score(model: mfng.Model, validate: bool, steps: int = 15_000) -> dict:
-    """The mean-field bound, less the larger of forward and reverse AIS's log Z.
+    """The mean-field bound, less the larger of forward and reverse AIS's log Z: one run of 64
+    chains each way, so that it costs the same for every model.
 
     `forward` uses forward AIS alone, as the paper does. `train` scores 10,000 training rows, and
     `test` the test set, which a search may report but not choose by.
     """
-    train, scored = (table_of(dataset) for dataset in digits(validate))
-    evaluator = Evaluator(model, Settings("ais", chains=64, steps=steps, max_steps=steps))
-    seen = Rows(train.subset(train.spread(10_000)), model)
-    partition = evaluator.partition(seen)
-    result = evaluator.evaluate(Rows(scored, model), partition)
-    return {
-        "score": result.log_likelihood,
-        "train": evaluator.evaluate(seen, partition).log_likelihood,
-        "test": evaluator.evaluate(Rows(table_of(digits(False)[1]), model), partition).log_likelihood,
-        "forward": result.log_likelihood + result.log_z - result.log_z_forward,
-        "reverse": result.log_likelihood + result.log_z - result.log_z_reverse,
-        "missed": max(0.0, result.log_z_lower_bound - result.log_z),
-        "reliable": result.reliable,
+    (train, scored), test = map(table_of, digits(validate)), table_of(digits(False)[1])
+    evaluator = Evaluator(model, Settings("ais"))
+    seen, fast = Rows(train.subset(train.spread(10_000)), model), evaluator.fast
+    states, _ = MeanFieldBound(fast)(seen.states(seen.table.spread(2000)))
+    base = fit_base(fast, {name: (x.mean(axis=0), x.var(axis=0)) for name, x in states.items()})
+    starts = {name: x[:: len(x) // 64][:64] for name, x in states.items()}
+    paths = anneal_both_ways(evaluator.estimator.annealer, base, starts, schedule(steps), (0,))
+    forward = float(logsumexp(paths.forward.sum(axis=1), b=1 / 64))
+    reverse = -float(logsumexp(-paths.reverse.sum(axis=1), b=1 / 64))
+    log_z, bound = max(forward, reverse), MeanFieldBound(fast, conditional=False)
+    best = max(bound(x)[1].max() for x in (search_starts(fast, 0), starts, paths.ends))
+    found = {
+        name: evaluator.evaluate(rows, only_log_z(log_z)).log_likelihood
+        for name, rows in [
+            ("score", Rows(scored, model)),
+            ("train", seen),
+            ("test", Rows(test, model)),
+        ]
+    }
+    return found | {
+        "forward": found["score"] + log_z - forward,
+        "reverse": found["score"] + log_z - reverse,
+        "missed": max(0.0, best - log_z),
     }
 
 
