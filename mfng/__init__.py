@@ -7,6 +7,7 @@ from mfng.config.load import load_config
 from mfng.config.saved import load
 from mfng.energy.checks import check_model
 from mfng.errors import UserError
+from mfng.evaluation.check import check
 from mfng.evaluation.conditioning import conditioning
 from mfng.evaluation.kernel_pca import analyze_layers
 from mfng.evaluation.likelihood import evaluate
@@ -93,6 +94,7 @@ __all__ = [
     "UpdateRule",
     "UserError",
     "analyze_layers",
+    "check",
     "check_model",
     "conditioning",
     "couplings",

@@ -9,6 +9,7 @@
   learning_rate: 0.3,
   schedule: !obj:mfng.Linear {warmup: 0.05, power: 1.5},
   rate_multipliers: {W2: 0.15, bias2: 0.3},
+  max_kl: 60,
   l2: 2e-5,
   batch_size: 256,
   time_budget: 45,

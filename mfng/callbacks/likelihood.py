@@ -7,22 +7,30 @@ from typing import Any
 
 import numpy as np
 
+from mfng.coding.indicators import Indicators
 from mfng.coding.rows import Rows
 from mfng.component import Count, NonNegative, Positive
 from mfng.datasets.generated import Features
 from mfng.errors import SettingError
 from mfng.evaluation.likelihood import Evaluator, Settings
+from mfng.evaluation.neighbours import neighbours
 from mfng.evaluation.result import kind_of_figure
 from mfng.model import Model, arrays_of, set_arrays
 from mfng.progress import log
+from mfng.sampling.draw import decode, draw_states
 from mfng.storage.archive import strip_prefix, with_prefix
 from mfng.tables.table import Dataset, table_of
 from mfng.training.callback import Callback, Run, check_callback, is_due
+
+_MODE_SAMPLES, _MODE_STEPS = 100, 400
+_ESTIMATES = ("forward", "reverse", "stderr")
 
 
 @dataclass(eq=False)
 class Likelihood(Callback):
     """Logs `train_log_likelihood` and `<name>_log_likelihood`, with `log_z` and `reliable`.
+
+    At the end it warns of a dominant mode far from the data, and draws it in far_mode.png.
 
     Args:
         dataset: Rows to score besides the training set.
@@ -74,6 +82,7 @@ class Likelihood(Callback):
         if self._run is not run:
             self._prepare(run)
         self._evaluator.load(run.model)
+        self._evaluator.settings.repeats = None if run.finished else 1
         partition = self._evaluator.partition(self._rows["train"])
         for name, rows in self._rows.items():
             result = self._evaluator.evaluate(rows, partition)
@@ -84,13 +93,29 @@ class Likelihood(Callback):
             "reliable": result.reliable,
         }
         if result.method == "ais":
-            line |= {"log_z_forward": result.log_z_forward, "log_z_reverse": result.log_z_reverse}
+            line |= {f"log_z_{x}": getattr(result, f"log_z_{x}") for x in _ESTIMATES}
         kind = kind_of_figure(result) + ("" if result.reliable else ", unreliable")
+        kind += f"; log Z is +/- {result.log_z_stderr:.2f}" if result.log_z_stderr else ""
         log.log(
             logging.INFO if result.method == "ais" else logging.DEBUG,
             "Epoch %.1f: %s log-likelihood %.3f (%s)",
             run.epoch, name, result.log_likelihood, kind,
         )  # fmt: skip
+        if run.finished:
+            self._look_for_far_mode(run, line)
+
+    def _look_for_far_mode(self, run: Run, line: dict[str, Any]) -> None:
+        model, rows = run.model, self._rows["train"]
+        drawn = decode(model, draw_states(model, _MODE_SAMPLES, min(self.steps, _MODE_STEPS)))
+        found = neighbours(Indicators(rows.columns), rows.codes(slice(None)), drawn)
+        if warning := found.warning():
+            line["far_mode_share"] = found.far_share
+            if run.folder is not None:
+                from mfng.plots import pictures, style  # matplotlib takes a second to import
+
+                style.save(pictures.far_mode_figure(model, found), run.folder / "far_mode.png")
+                warning += f" See {run.folder / 'far_mode.png'}"
+            log.warning("Warning: %s", warning)
 
 
 @check_callback.register

@@ -1,4 +1,4 @@
-"""mfng evaluate, layers, conditioning and report."""
+"""mfng evaluate, check, layers, conditioning and report."""
 
 import argparse
 import contextlib
@@ -19,12 +19,13 @@ from mfng.cli.options import (
 from mfng.cluster.annealing import spread_annealing
 from mfng.cluster.pool import open_pool
 from mfng.datasets.sources import as_dataset
+from mfng.evaluation.check import check
 from mfng.evaluation.conditioning import conditioning
 from mfng.evaluation.kernel_pca import analyze_layers
 from mfng.evaluation.likelihood import Evaluator, Settings
 from mfng.evaluation.result import as_json
 from mfng.storage.archive import write_atomically
-from mfng.storage.outputs import check_output
+from mfng.storage.outputs import PICTURE_SUFFIXES, check_output
 from mfng.storage.run_folder import to_json
 from mfng.storage.tables import TABLE_SUFFIXES, write_numbers
 from mfng.tables.table import table_of
@@ -48,6 +49,19 @@ def evaluate_command(options: argparse.Namespace) -> None:
     if options.per_row:
         write_numbers(options.per_row, result.per_row[:, None], ["log_likelihood"])
     print(json.dumps(as_json(result)) if options.json else result)
+
+
+def check_command(options: argparse.Namespace) -> None:
+    """Compare a model's samples with the data; for a run, with its own data by default."""
+    model, data = open_model(options), open_data(options)
+    if options.out:
+        check_output(options.out, PICTURE_SUFFIXES, data, model)
+    result = call(check, options, model=model, data=data)
+    if options.out:
+        from mfng.plots import comparison, style  # matplotlib takes a second to import
+
+        style.save(comparison.check(result), options.out)
+    print(json.dumps(result.summary()) if options.json else result)
 
 
 def layers_command(options: argparse.Namespace) -> None:
@@ -105,6 +119,10 @@ def register(commands: Any) -> None:
     )
     likelihood.add_argument("--per-row", type=Path, metavar="FILE", help="save each row's score")
     add_workers(likelihood, "share out the AIS chains")
+
+    fit = add_command(commands, check_command, *MODEL, "--data", "--json", "--seed")
+    add_settings(fit, check, samples="how many (2,000 to 10,000, by size)", steps="sweeps for each")
+    fit.add_argument("--out", type=Path, metavar="PICTURE", help="also draw the comparison")
 
     layers = add_command(commands, layers_command, *MODEL, "--data", "--json", "--seed")
     layers.add_argument("--labels", metavar="FILE", help="one label for each row of DATA")

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from mfng.evaluation.result import Evaluation
-from mfng.evaluation.verdict import Round, judge
+from mfng.evaluation.verdict import Round, judge, teams
 from mfng.model import Arrays, Model
 from mfng.progress import Progress
 from mfng.sampling.annealing import Annealer, schedule, segments
@@ -77,14 +77,17 @@ def respace(betas: np.ndarray, paths: Paths, steps: int) -> np.ndarray:
 
 
 def next_starts(paths: Paths, seed: tuple[int, ...]) -> Arrays:
-    """A Metropolis move that offers each reverse chain the end of a forward one. It brings starts
-    from the data towards the model's own proportions, which Bennett's ratio assumes.
+    """Each reverse chain chooses, by weight, between its start and the forward ends of its team.
+    That leaves the model's distribution as it is, and so brings starts from the data towards it,
+    which Bennett's ratio assumes (iterated importance resampling: Andrieu et al. 2010).
     """
-    gain = paths.forward.sum(axis=1) - paths.reverse.sum(axis=1)
-    taken = gain > -np.random.default_rng(seed).exponential(size=len(gain))
-    return {
-        name: np.where(taken[:, None], x, paths.origins[name]) for name, x in paths.ends.items()
-    }
+    forward, own = paths.forward.sum(axis=1), paths.reverse.sum(axis=1)
+    generator, picks = np.random.default_rng(seed), []
+    for team in teams(len(own)):
+        odds = np.column_stack([own[team], np.tile(forward[team], (len(team), 1))])
+        choices = (odds + generator.gumbel(size=odds.shape)).argmax(axis=1)
+        picks += np.where(choices > 0, team[choices - 1], len(own) + team).tolist()
+    return {name: np.vstack([x, paths.origins[name]])[picks] for name, x in paths.ends.items()}
 
 
 def plan(steps: int, max_steps: int, repeats: int) -> list[int]:

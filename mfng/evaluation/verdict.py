@@ -14,18 +14,22 @@ MAX_STDERR = 0.1
 MAX_GAP = 0.2  # nats between the estimate and forward AIS's, and of the bound above it
 MAX_MISSED = 0.1  # nats that unvisited modes may add
 MIN_OVERLAP = 20  # effective paths, below which an error cannot be estimated
+_TEAMS = 16
 _ROUNDING = 1e-5  # of float32 sums, relative to log Z
 
 
 @dataclass
 class Round:
-    """Each chain's estimate of log Z in one run. Chain i of one run may leave its state to chain i
-    of the next, but chains with different numbers are independent.
-    """
+    """Each chain's estimate of log Z in one run."""
 
     forward: np.ndarray
     reverse: np.ndarray
     steps: int
+
+
+def teams(chains: int) -> list[np.ndarray]:
+    """Chains pass states on to the next run only within a team, so teams are independent."""
+    return np.array_split(np.arange(chains), max(min(chains, _TEAMS), chains // 64))
 
 
 def bennett(forward: np.ndarray, reverse: np.ndarray) -> tuple[float, float, float]:
@@ -41,7 +45,8 @@ def bennett(forward: np.ndarray, reverse: np.ndarray) -> tuple[float, float, flo
     log_z = brentq(imbalance, both.min() - 1, both.max() + 1)
     overlap = max(float((expit(both - log_z) * expit(log_z - both)).sum()), 1e-6)
     by_chain = (expit(forward - log_z) - expit(log_z - reverse)).sum(axis=0)
-    stderr = math.sqrt(len(by_chain) * by_chain.var(ddof=1)) / overlap
+    by_team = np.array([by_chain[team].sum() for team in teams(len(by_chain))])
+    stderr = math.sqrt(len(by_team) * by_team.var(ddof=1)) / overlap
     # With little overlap the paths that matter are unseen, and their count is the better guide.
     expected = math.sqrt(max(1 / overlap - 2 / forward.size, 0))
     return log_z, max(stderr, expected), 4 * overlap
@@ -69,7 +74,7 @@ def judge(rounds: Sequence[Round], bound: float, unvisited: float = -math.inf) -
         _pooled(-behind, steps),
     )
     rounding = _ROUNDING * (1 + abs(log_z))
-    margin = float(stdtrit(ahead.shape[1] - 1, 0.975)) * stderr + rounding
+    margin = float(stdtrit(len(teams(ahead.shape[1])) - 1, 0.975)) * stderr + rounding
     # Forward AIS alone needs no starts at equilibrium, so the interval reaches out to it.
     low, high = min(log_z - margin, forward), max(log_z + margin, forward)
     doubts = []

@@ -5,9 +5,7 @@ from matplotlib.figure import Figure
 
 from mfng.coding.couplings import column_couplings
 from mfng.model import Model
-from mfng.plots.style import literal
-
-_MAX_LABELS = 60
+from mfng.plots.style import MOST_TICKS, name_ticks
 
 
 def couplings(model: Model) -> Figure:
@@ -22,8 +20,7 @@ def couplings(model: Model) -> Figure:
     """
     matrix, labels = column_couplings(model)
     signed = model.layers[0].units.value_kind == "binary"
-    shown = range(0, len(labels), -(-len(labels) // _MAX_LABELS))
-    side = max(5.0, 2.5 + 0.14 * len(shown))
+    side = max(5.0, 2.5 + 0.14 * min(len(labels), MOST_TICKS))
     figure = Figure(figsize=(side + 1, side), layout="constrained", dpi=120)
     panel, limit = figure.subplots(), np.abs(matrix).max() or 1
     image = panel.imshow(
@@ -33,9 +30,8 @@ def couplings(model: Model) -> Figure:
         vmax=limit,
         interpolation="nearest",
     )
-    texts = [literal(labels[i] if len(labels[i]) <= 24 else labels[i][:23] + "…") for i in shown]
-    panel.set_xticks(shown, texts, rotation=90, fontsize=8)
-    panel.set_yticks(shown, texts, fontsize=8)
+    name_ticks(panel.xaxis, labels, rotation=90)
+    name_ticks(panel.yaxis, labels)
     panel.set_title("Couplings")
     meaning = "log odds ratio, given the other columns" if signed else "norm of the block"
     figure.colorbar(image, ax=panel, label=meaning, shrink=0.8)

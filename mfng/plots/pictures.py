@@ -1,42 +1,66 @@
 """Filters, samples and chains: as images where the rows are square images, else as rasters."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from mfng.coding.columns import model_columns
+from mfng.coding.indicators import Indicators
 from mfng.energy.graph import energy_graph, notice_changes
+from mfng.evaluation.neighbours import Neighbours
 from mfng.graph.backend import use_backend
 from mfng.graph.function import Function
 from mfng.graph.lock import exclusive
 from mfng.model import Arrays, Model, copy_model, visible_layers
-from mfng.plots.style import literal, panels
+from mfng.plots.style import literal, name_ticks, panels
 from mfng.sampling.annealing import Annealer
 from mfng.sampling.base_model import fit_base
 from mfng.sampling.draw import DEFAULT_STEPS, decode, draw_states
 
 
-def _image_side(model: Model) -> int | None:
+def image_side(model: Model) -> int | None:
+    """If the columns make a square, and have no names but for numbers, such as pixel12."""
     columns = model_columns(model)
-    side = math.isqrt(len(columns))
-    plain = all(x.kind != "categorical" for x in columns)
+    side, stems = math.isqrt(len(columns)), {re.sub(r"\d", "", x.name or "") for x in columns}
+    plain = len(stems) == 1 and all(x.kind != "categorical" for x in columns)
     return side if plain and side >= 6 and side**2 == len(columns) else None
+
+
+def _draw_table(panel: Any, model: Model, rows: np.ndarray, signed: bool, style: dict) -> None:
+    """``signed`` rows have a value for each column of the state, and others are codes."""
+    names = Indicators(model_columns(model))
+    if signed:
+        layers = visible_layers(model)
+        widths = np.repeat([x.units.columns_per_unit for x in layers], [x.size for x in layers])
+        inside = np.where(widths[names.units] > 1, names.levels, 0)
+        cells = rows[:, (np.cumsum(widths) - widths)[names.units] + inside]
+        cells = cells / np.maximum(np.abs(cells).max(axis=1, keepdims=True), 1e-12)
+    else:
+        cells, real = names(rows), names.of_kind("real")
+        cells[:, real] -= cells[:, real].min(axis=0)
+        cells[:, real] /= np.maximum(cells[:, real].max(axis=0), 1e-12)
+        style = style | {"vmin": 0, "vmax": 1}
+    panel.imshow(cells.T, aspect="auto", **style)
+    name_ticks(panel.yaxis, names.labels)
+    panel.set(xlabel="hidden unit (red: positive)" if signed else "sample (black: on, or high)")
+    panel.xaxis.get_major_locator().set_params(integer=True)
+    panel.figure.set_figheight(np.clip(1.3 + 0.13 * len(names.labels), 3.2, 9))
 
 
 def draw_rows(
     panel: Any, model: Model, rows: np.ndarray, across: int | None = None, signed: bool = False
 ) -> None:
     style: dict[str, Any] = {"cmap": "gray_r", "interpolation": "nearest"}
+    style |= {"cmap": "RdBu_r", "vmin": -1, "vmax": 1} if signed else {}
+    side = image_side(model)
+    if side is None:
+        _draw_table(panel, model, rows, signed, style)
+        return
     if signed:
         rows = rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-12)
-        style |= {"cmap": "RdBu_r", "vmin": -1, "vmax": 1}
-    side = _image_side(model)
-    if side is None:
-        panel.imshow(rows, aspect="auto", **style)
-        panel.set(xlabel="visible unit", yticks=[])
-        return
     across = across or math.ceil(math.sqrt(len(rows)))
     down = math.ceil(len(rows) / across)
     tiles = np.full((down * across, side + 1, side + 1), np.nan)
@@ -96,6 +120,11 @@ def rows_figure(model: Model, rows: np.ndarray, title: str, across: int | None =
     draw_rows(panel, model, rows, across)
     panel.set_title(title)
     return figure
+
+
+def far_mode_figure(model: Model, found: Neighbours) -> Figure:
+    title = f"A mode far from the data, with {found.far_share:.0%} of the probability"
+    return rows_figure(model, found.far_mode[:36], title)
 
 
 def samples(model: Model, count: int = 64, steps: int = DEFAULT_STEPS, seed: int = 0) -> Figure:

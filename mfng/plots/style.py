@@ -8,10 +8,21 @@ from matplotlib.figure import Figure
 
 from mfng.storage.archive import write_atomically
 
+MOST_TICKS = 60
+
 
 def literal(text: object) -> str:
     """Users' names are not to be read as TeX."""
     return str(text).replace("$", r"\$")
+
+
+def short(text: str, most: int = 24) -> str:
+    return literal(text if len(text) <= most else text[: most - 1] + "…")
+
+
+def name_ticks(axis: Any, labels: Sequence[str], **style: Any) -> None:
+    shown = range(0, len(labels), -(-len(labels) // MOST_TICKS))
+    axis.set_ticks(shown, [short(labels[index]) for index in shown], fontsize=8, **style)
 
 
 def panels(count: int, width: float = 4.6, height: float = 3.4) -> tuple[Figure, Sequence[Any]]:

@@ -1,0 +1,15 @@
+# An RBM on MNIST binarized by sampling, the literature's benchmark. It needs the grey pixels:
+# --set dataset.path=FOLDER, with MNIST's IDX files. See docs/speed.md.
+!obj:mfng.Trainer {
+  dataset: !obj:mfng.datasets.MNIST {which_set: train, binarize: sample, path: mnist},
+  model: !obj:mfng.DBM {layer_sizes: [784, 500], weight_scale: 0.05, hidden_bias: -3},
+  negative_phase: !obj:mfng.PersistentChains {chains: 192, steps: 6, marginalize: true},
+  direction: !obj:mfng.KroneckerNaturalGradient {damping: 0.3, rank: 16},
+  learning_rate: 0.2,
+  schedule: !obj:mfng.Linear {warmup: 0.02, power: 1.5},
+  max_kl: 60,
+  l2: 2e-5,
+  batch_size: 256,
+  time_budget: 1000,
+  seed: 1,
+}
