@@ -8,7 +8,7 @@ import functools
 import itertools
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +16,8 @@ import scipy.linalg
 from races.common import markdown, remembered
 
 import mfng
-from mfng.sampling.draw import decode, draw_states
+from mfng.evaluation.likelihood import Evaluator, Settings
+from mfng.model import copy_model
 from mfng.tables.table import table_of
 
 ROWS = 2000
@@ -38,10 +39,6 @@ class Known:
     log_z: float
 
 
-def known(model: mfng.Model, rows: np.ndarray) -> Known:
-    return Known(model, rows, mfng.evaluate(model, method="exact").log_z)
-
-
 def side_by_side(blocks: list[Known]) -> Known:
     """Independent blocks as one model, whose log Z is the sum of theirs."""
     first, generator = blocks[0].model, np.random.default_rng(0)
@@ -59,15 +56,19 @@ def side_by_side(blocks: list[Known]) -> Known:
     return Known(model, rows, sum(x.log_z for x in blocks))
 
 
-def random_model(build: Callable[[], mfng.Model], scale: float, seed: int, fits: bool) -> Known:
-    """Unless it ``fits`` them, the rows are noise, and tell AIS nothing of the modes."""
-    model, generator = build(), np.random.default_rng(seed)
-    for parameter in model.params.values():
-        values = generator.normal(0, scale, parameter.get_value().shape)
-        parameter.set_value(values.astype(model.dtype))
-    rows = decode(model, draw_states(model, 200, 100, seed))
-    levels = model.layers[0].units.count_levels(rows.shape[1])
-    return known(model, rows if fits else generator.integers(levels, size=rows.shape))
+def random_blocks(block: mfng.Model, count: int, scale: float, seed: int, fits: bool) -> Known:
+    """Unless the model ``fits`` them, its rows are noise, and tell AIS nothing of the modes."""
+    generator, blocks = np.random.default_rng(seed), []
+    exact, first = Evaluator(block, Settings("exact")), block.layers[0]
+    for _ in range(count):
+        for parameter in block.params.values():
+            values = generator.normal(0, scale, parameter.get_value().shape)
+            parameter.set_value(values.astype(block.dtype))
+        exact.load(block)
+        noise = generator.integers(first.units.count_levels(first.size), size=(200, first.size))
+        blocks.append(Known(copy_model(block), noise, exact.partition(None).log_z))
+    whole = side_by_side(blocks)
+    return replace(whole, rows=mfng.sample(whole.model, 200, steps=100)) if fits else whole
 
 
 def on_digits(hidden: int, quarter: int | None, seed: int, out: Path) -> Known:
@@ -92,22 +93,22 @@ def on_digits(hidden: int, quarter: int | None, seed: int, out: Path) -> Known:
 def families(seed: int, out: Path) -> dict[str, list[Callable[[], Known]]]:
     seeds, partial = itertools.count(10_000 * seed), functools.partial
 
-    def random_blocks(build: Callable, count: int, scales: list[float]) -> list[Callable]:
-        def one(scale: float, first: int, fits: bool) -> Known:
-            return side_by_side([random_model(build, scale, first + x, fits) for x in range(count)])
-
-        return [partial(one, x, 100 * next(seeds), i % 2 == 0) for i, x in enumerate(scales)]
+    def random(block: mfng.Model, count: int, scales: list[float]) -> list[Callable]:
+        return [
+            partial(random_blocks, block, count, scale, next(seeds), fits=index % 2 == 0)
+            for index, scale in enumerate(scales)
+        ]
 
     def trained_blocks(hidden: int, parts: list[tuple[int | None, int]]) -> Known:
         return side_by_side([on_digits(hidden, x, 100 * seed + own, out) for x, own in parts])
 
-    deep, pairwise = partial(mfng.DBM, [8, 6, 4]), partial(mfng.BoltzmannMachine, 10)
-    potts = partial(mfng.BoltzmannMachine, 5, units=mfng.Categorical(4))
+    deep, pairwise = mfng.DBM([8, 6, 4]), mfng.BoltzmannMachine(10)
+    potts = mfng.BoltzmannMachine(5, units=mfng.Categorical(4))
     return {
-        "Small random DBMs": random_blocks(deep, 1, [0.5, 1, 2, 4, 8, 15] * 3),
-        "20 such DBMs as blocks": random_blocks(deep, 20, [0.5, 1, 1.5, 2, 3] * 2),
-        "10 pairwise blocks": random_blocks(pairwise, 10, [0.5, 1, 1.5, 2, 3] * 2),
-        "10 Potts blocks": random_blocks(potts, 10, [0.5, 1, 1.5, 2, 3] * 2),
+        "Small random DBMs": random(deep, 1, [0.5, 1, 2, 4, 8, 15] * 3),
+        "20 such DBMs as blocks": random(deep, 20, [0.5, 1, 1.5, 2, 3] * 2),
+        "10 pairwise blocks": random(pairwise, 10, [0.5, 1, 1.5, 2, 3] * 2),
+        "10 Potts blocks": random(potts, 10, [0.5, 1, 1.5, 2, 3] * 2),
         "784-20 RBMs on MNIST": [partial(trained_blocks, 20, [(None, x)]) for x in range(27)],
         "2 to 4 of those as blocks": [
             partial(trained_blocks, 20, [(None, x + 4 * block) for block in range(2 + x % 3)])

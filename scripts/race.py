@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from races import conditioning, libraries, recipes, scaling, tables
+from races import conditioning, directions, libraries, recipes, scaling, tables
 from threadpoolctl import threadpool_limits
 
 
@@ -12,6 +12,7 @@ def main() -> None:
     races = parser.add_subparsers(required=True, metavar="RACE")
     for name, module in [
         ("recipes", recipes),
+        ("directions", directions),
         ("conditioning", conditioning),
         ("libraries", libraries),
         ("scaling", scaling),

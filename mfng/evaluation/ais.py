@@ -54,13 +54,13 @@ def anneal_both_ways(
             state, gain = annealer.run(state, part, base, (*seed, key, index))
             gains.append(gain)
             done += len(part) - 1
-            tick(done / (2.1 * steps))
+            tick(done / (2 * steps))
         return state, np.column_stack(gains)
 
     state, base_log_z = annealer.begin(len(next(iter(starts.values()))), base, (*seed, 1))
     ends, forward = walk(state, parts, 2)
     # Staying at beta = 1 for a while turns the data into samples of the model.
-    origins, _ = walk(starts, [np.ones(steps // 10 + 2)], 3)
+    origins = annealer.stay(starts, steps // 10 + 1, (*seed, 3))
     _, losses = walk(origins, [part[::-1] for part in reversed(parts)], 4)
     each = base_log_z[:, None] / len(parts)
     return Paths(each + forward, each - losses[:, ::-1], ends, origins)
@@ -106,7 +106,7 @@ class _Unvisited:
 
     def _mass(self, region: int) -> float:
         base, key = self.modes.bases[region - 1], (self.seed, 6, region)
-        own = cool(self.annealer, base, self.betas, _MODE_CHAINS, key)
+        [own] = cool(self.annealer, [base], self.betas, _MODE_CHAINS, key)
         inside = self.modes.regions(own.states) == region
         return float(logsumexp(np.where(inside, own.weights[0], -np.inf)))
 

@@ -18,12 +18,13 @@ from mfng.evaluation.neighbours import Neighbours, neighbours
 from mfng.evaluation.statistics import Comparison, Side
 from mfng.model import Model
 from mfng.progress import log
-from mfng.sampling.draw import DEFAULT_STEPS, decode, draw_states
+from mfng.sampling.draw import decode, draw_states
 from mfng.tables.table import table_of
 
 _MOST_CELLS, _MOST_ROWS = 2e7, 100_000  # of the data
 _SAMPLED_UNITS, _SAMPLE_RANGE = 4e6, (2000, 10_000)
 _WORST = 3
+CHECK_STEPS = 600
 
 
 @dataclass(frozen=True)
@@ -142,7 +143,7 @@ def check(
     model: Model,
     data: Any,
     samples: Annotated[Count, pydantic.Field(ge=10, le=10**6)] | None = None,
-    steps: Count = DEFAULT_STEPS,
+    steps: Count = CHECK_STEPS,
     seed: Natural = 0,
 ) -> Check:
     """Compare a model's samples with the data, and measure each gap against sampling noise.

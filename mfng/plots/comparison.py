@@ -32,7 +32,7 @@ def _scatter(panel: Any, title: str, found: Comparison) -> None:
     size = 14 if len(shown) < 300 else 2
     panel.scatter(found.data[shown], found.model[shown], s=size, color=_MODEL, lw=0, alpha=0.7)
     for index in found.worst(1):
-        text = "worst: " + " & ".join(short(x, 14) for x in found.label(index).split(" & "))
+        text = "worst: " + " &\n".join(map(short, found.label(index).split(" & ")))
         panel.scatter(found.data[index], found.model[index], s=50, fc="none", ec=_DATA, label=text)
     panel.set(xlabel="data", ylabel="model")
     panel.locator_params(nbins=5)

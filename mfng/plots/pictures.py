@@ -17,7 +17,6 @@ from mfng.graph.lock import exclusive
 from mfng.model import Arrays, Model, copy_model, visible_layers
 from mfng.plots.style import literal, name_ticks, panels
 from mfng.sampling.annealing import Annealer
-from mfng.sampling.base_model import fit_base
 from mfng.sampling.draw import DEFAULT_STEPS, decode, draw_states
 
 
@@ -159,11 +158,11 @@ def chains(
         >>> import mfng.plots
         >>> figure = mfng.plots.chains(mfng.DBM([36, 9]), frames=3, every=5)
     """
-    annealer, base = Annealer(copy_model(model, "float32")), fit_base(model, {})
+    annealer = Annealer(copy_model(model, "float32"))
     state, history = draw_states(model, count, seed=seed), []
     for frame in range(frames):
         history.append(decode(model, state))
-        state, _ = annealer.run(state, np.ones(every + 1), base, (seed, 1, frame))
+        state = annealer.stay(state, every, (seed, 1, frame))
     rows = np.stack(history, axis=1).reshape(count * frames, -1)
     figure = rows_figure(model, rows, f"{count} chains, every {every} sweeps", frames)
     figure.set_figwidth(7.5)

@@ -1,7 +1,7 @@
 """Chains that move through temperatures and collect importance weights (Neal 2001)."""
 
 import itertools
-from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import pytensor.tensor as pt
@@ -14,12 +14,12 @@ from mfng.graph.loops import Carry, loop
 from mfng.graph.tree import Tensor, Tree
 from mfng.model import Arrays, Model, visible_layers
 from mfng.sampling.base_model import Base, BaseArrays
-from mfng.sampling.chains import clamp
+from mfng.sampling.chains import clamp, gibbs
 from mfng.sampling.distribution import Distribution
 from mfng.sampling.lowering import WEIGHT, Sweeps
 from mfng.units import noise_for
 
-_UNITS_A_CALL = 50_000_000  # short enough for Ctrl-C and the progress bar
+_UNITS_A_CALL = 50_000_000  # short enough for Ctrl-C
 _MAX_STEPS_A_CALL = 2**16
 
 
@@ -34,15 +34,25 @@ def segments(betas: np.ndarray, most: int) -> list[np.ndarray]:
     return [betas[first : last + 1] for first, last in itertools.pairwise(edges)]
 
 
+def _stride(states: list[np.ndarray]) -> int:
+    return min(max(_UNITS_A_CALL // sum(x.size for x in states), 1), _MAX_STEPS_A_CALL)
+
+
 class Annealer:
     """AIS with as many layers as possible summed out. With `conditional`, given the data.
 
-    The base model's natural parameters are one row, or with `conditional` may be one for each row.
-    With `missing`, no data means that no cell is known.
+    The base model's natural parameters are one row. With `conditional` or `many_bases` they may be
+    several, each for an equal run of the chains. With `missing`, data is optional.
     """
 
     @exclusive()
-    def __init__(self, model: Model, conditional: bool = False, missing: bool = False) -> None:
+    def __init__(
+        self,
+        model: Model,
+        conditional: bool = False,
+        missing: bool = False,
+        many_bases: bool = False,
+    ) -> None:
         self.model, self.graph = model, energy_graph(model)
         graph, dtype = self.graph, model.dtype
         visible = visible_layers(model) if conditional else []
@@ -51,7 +61,8 @@ class Annealer:
         self.free = clamp(graph, self._data, missing)[2] if conditional else list(graph.layers)
         self._summed = graph.summable(self.free)
         self._kept = graph.sweep_order(name for name in self.free if name not in self._summed)
-        shape = (None, None) if conditional else (1, None)
+        self._many_bases = conditional or many_bases
+        shape = (None, None) if self._many_bases else (1, None)
         self._base: Base = {
             name: tuple(pt.tensor(dtype=dtype, shape=shape) for _ in graph.natural[name])
             for name in self.free
@@ -113,13 +124,26 @@ class Annealer:
             self._at(None), state, order, steps, key, betas=betas, summed=self._summed
         ).lower(last)
 
+    @cached_property
+    def _sweep(self) -> Function:
+        start = {name: pt.matrix(name, dtype=self.model.dtype) for name in self.free}
+        steps, key = pt.lscalar("steps"), pt.scalar("key", dtype="uint64")
+        target = Distribution(self.graph, known=self._known)
+        last = gibbs(target, self._data | start, self.free, steps, key)
+        inputs = [*self._data.values(), *start.values(), steps, key]
+        return Function(inputs, {name: last[name] for name in self.free})
+
+    def _held(self, rows: int, data: Arrays | None) -> list[np.ndarray]:
+        widths = [self.graph.layers[name].width for name in self._data]
+        if data:
+            return list(data.values())
+        return [np.full((rows, width), np.nan, self.model.dtype) for width in widths]
+
     def _given(self, rows: int, data: Arrays | None, base: BaseArrays) -> list[np.ndarray]:
         naturals = [np.atleast_2d(x) for name in self.free for x in base[name]]
-        if not self._data:
-            return naturals
-        layers, dtype = self.graph.layers, self.model.dtype
-        data = data or {x: np.full((rows, layers[x].width), np.nan, dtype) for x in self._data}
-        return [*data.values(), *(np.tile(x, (rows // len(x), 1)) for x in naturals)]
+        if self._many_bases:
+            naturals = [np.repeat(x, rows // len(x), axis=0) for x in naturals]
+        return [*self._held(rows, data), *naturals]
 
     def begin(
         self, rows: int, base: BaseArrays, seed: tuple[int, ...], data: Arrays | None = None
@@ -138,17 +162,26 @@ class Annealer:
         base: BaseArrays,
         seed: tuple[int, ...],
         data: Arrays | None = None,
-        tick: Callable[[float], None] = lambda fraction: None,
     ) -> tuple[Arrays, np.ndarray]:
         """The last states, and each chain's log weight for Z(last beta) / Z(first beta)."""
         states = [state[name] for name in self.free]
         given = self._given(len(states[0]), data, base)
-        stride = int(np.clip(_UNITS_A_CALL // sum(x.size for x in states), 1, _MAX_STEPS_A_CALL))
+        stride = _stride(states)
         total = np.zeros(len(states[0]))
         for first in range(0, len(betas) - 1, stride):
             part, key = betas[first : first + stride + 1], random.seed_key(*seed, first + 1)
             padded = np.pad(part, (0, stride + 1 - len(part)))  # JAX compiles for each shape
             *states, weight = self._advance.evaluate(*given, *states, padded, len(part) - 1, key)
             total += weight
-            tick(first / len(betas))
         return dict(zip(self.free, states, strict=True)), total
+
+    def stay(
+        self, state: Arrays, sweeps: int, seed: tuple[int, ...], data: Arrays | None = None
+    ) -> Arrays:
+        """Gibbs sweeps of the model itself, which gather no weights."""
+        states = [state[name] for name in self.free]
+        held, stride = self._held(len(states[0]), data), _stride(states)
+        for first in range(0, sweeps, stride):
+            key = random.seed_key(*seed, first + 1)
+            states = self._sweep.evaluate(*held, *states, min(stride, sweeps - first), key)
+        return dict(zip(self.free, states, strict=True))

@@ -31,10 +31,8 @@ class _Strata:
 
     def __init__(self, annealer: Annealer, steps: int, seed: int, given: Arrays | None) -> None:
         self.annealer, model, short = annealer, annealer.model, schedule(steps // 8 + 1)
-        trials = [
-            cool(annealer, neutral_base(model, share), short, _PILOT_CHAINS, (seed, 1, index))
-            for index, share in enumerate(_SHARES_ON)
-        ]
+        leanings = [neutral_base(model, share) for share in _SHARES_ON]
+        trials = cool(annealer, leanings, short, _PILOT_CHAINS, (seed, 1))
         best = max(trial.log_z[0] for trial in trials)
         ends = np.vstack(
             [joined(model, x.states) for x in trials if not x.log_z[0] < best - _DECISIVE_NATS]
@@ -53,10 +51,7 @@ class _Strata:
 
     def _weigh(self, betas: np.ndarray, seed: int, given: Arrays | None) -> dict[int, float]:
         """The regions that get chains of their own, and about what share of the samples."""
-        main, *others = (
-            cool(self.annealer, base, betas, _PILOT_CHAINS, (seed, 2, index), given)
-            for index, base in enumerate(self.bases)
-        )
+        main, *others = cool(self.annealer, self.bases, betas, _PILOT_CHAINS, (seed, 2), given)
         own = np.array([self._inside(x, index).log_z for index, x in enumerate(others, 1)])
         shares = np.exp(own - np.maximum(main.log_z, logsumexp(own, axis=0))).max(axis=1)
         return {i: 1.0 if given else x for i, x in enumerate(shares, 1) if x > _MIN_MODE_SHARE}
@@ -66,15 +61,17 @@ class _Strata:
     ) -> Arrays:
         """So many states for each given row."""
 
-        def cooled(index: int, chains: float) -> Population:
-            base, key = self.bases[index], (*seed, index)
-            return cool(self.annealer, base, betas, math.ceil(chains), key, given, resample=True)
+        def cooled(regions: list[int], chains: float) -> list[Population]:
+            bases, key = [self.bases[x] for x in regions], (*seed, regions[0])
+            return cool(self.annealer, bases, betas, math.ceil(chains), key, given, resample=True)
 
         least, parts = _MIN_CHAINS / count_rows(given), []
-        main = cooled(0, max(least, count))
+        [main] = cooled([0], max(least, count))
         regions = self.modes.regions(main.states).reshape(main.weights.shape)
-        for index, share in self.shares.items():
-            own = self._inside(cooled(index, max(least / 2, share * count)), index)
+        needed = max(least / 2, count * max(self.shares.values(), default=0))
+        others = cooled(list(self.shares), needed) if self.shares else []
+        for index, chains in zip(self.shares, others, strict=True):
+            own = self._inside(chains, index)
             # If they find clearly less than the main chains, they have not covered the region.
             is_better = (own.log_z > self._inside(main, index).log_z - _CLEARLY_LESS)[:, None]
             main.weights += _OUT_OF_REGION * (is_better & (regions == index))
@@ -99,7 +96,7 @@ def draw_states(
     Over the other half, those that were copied drift apart.
     """
     check_model(model)
-    annealer = Annealer(copy_model(model, "float32"), conditional=bool(given), missing=bool(given))
+    annealer = Annealer(copy_model(model, "float32"), bool(given), bool(given), many_bases=True)
     strata, rows = _Strata(annealer, steps, seed, given), count_rows(given)
     chains = min(count, math.ceil(_MIN_CHAINS / rows)) if thin else count
     looks, width = math.ceil(count / chains), math.ceil(chains / math.ceil(chains / CHUNK_ROWS))
@@ -110,10 +107,10 @@ def draw_states(
         for first in range(0, chains, width):
             size, key = min(width, chains - first), (seed, 3, top, first)
             state = strata.draw(size, schedule(max(steps // 2, 1)), key, part)
+            held = repeat_rows(part, size)
             for look in range(looks):
-                stay = np.ones(1 + (thin if look and thin else steps // 2))
-                held = repeat_rows(part, size)
-                state, _ = annealer.run(state, stay, strata.bases[0], (*key, look), held)
+                sweeps = thin if look and thin else steps // 2
+                state = annealer.stay(state, sweeps, (*key, look), held)
                 for name, x in state.items():
                     drawn[name][block, look, first : first + size] = x.reshape(-1, size, x.shape[1])
     return {

@@ -90,11 +90,11 @@ def find_modes(
     most probable states come first.
     """
     model, state, looks = annealer.model, starts, []
-    flat = neutral_base(model)
     for look in range(_LOOKS):
-        state, _ = annealer.run(state, np.ones(sweeps + 1), flat, (seed, 4, look))
+        state = annealer.stay(state, sweeps, (seed, 4, look))
         looks.append(joined(model, state))
-    heights = annealer.run(state, np.array([0.0, 1.0]), flat, (seed, 5))[1]  # log p*, but for a sum
+    # One leap from a flat base weighs each state by its probability.
+    _, heights = annealer.run(state, np.array([0.0, 1.0]), neutral_base(model), (seed, 5))
     means, variances = np.mean(looks[2:], axis=0), np.var(looks[2:], axis=0)
     wander, away = ((looks[-1] - looks[2]) ** 2).sum(axis=1), ((means - middle) ** 2).sum(axis=1)
     apart, chosen = squared_distances(means, means), list[int]()

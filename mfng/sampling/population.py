@@ -61,21 +61,19 @@ def repeat_rows(given: Arrays | None, times: int) -> Arrays | None:
 
 def cool(
     annealer: Annealer,
-    base: BaseArrays,
+    bases: list[BaseArrays],
     betas: np.ndarray,
     chains: int,
     seed: tuple[int, ...],
     given: Arrays | None = None,
     resample: bool = False,
-) -> Population:
-    """So many chains for each given row. To ``resample`` is to let those with high weights replace
-    those with low ones on the way (Del Moral, Doucet and Jasra 2006).
+) -> list[Population]:
+    """From each base, so many chains for each given row. To ``resample`` is to let those with high
+    weights replace those with low ones on the way (Del Moral, Doucet and Jasra 2006).
     """
-    rows, held, generator = (
-        count_rows(given),
-        repeat_rows(given, chains),
-        np.random.default_rng(seed),
-    )
+    rows, generator = len(bases) * count_rows(given), np.random.default_rng(seed)
+    held = repeat_rows(given and {n: np.tile(x, (len(bases), 1)) for n, x in given.items()}, chains)
+    base = {n: tuple(np.stack([each[n] for each in bases], axis=1)) for n in annealer.free}
     states, log_z = annealer.begin(rows * chains, base, (*seed, 0), held)
     now = Population(states, log_z.reshape(rows, chains) - np.log(chains))
     for index, part in enumerate(segments(betas, _CHANCES_TO_RESAMPLE if resample else 1)):
@@ -86,4 +84,8 @@ def cool(
             now = Population(now.take(picks), np.where(uneven, even, now.weights))
         states, gains = annealer.run(now.states, part, base, (*seed, index + 1), held)
         now = Population(states, now.weights + gains.reshape(rows, chains))
-    return now
+    shares = {name: np.split(x, len(bases)) for name, x in now.states.items()}
+    return [
+        Population({name: x[index] for name, x in shares.items()}, weights)
+        for index, weights in enumerate(np.split(now.weights, len(bases)))
+    ]
