@@ -34,6 +34,8 @@ RUNS = {
         ["centering=off", "epochs=30"],
         "fails",
     ),
+    "mfng_seed2": ("MFNG, seed 2", "mnist_mfng", ["seed=2"], ""),
+    "mfng_seed3": ("MFNG, seed 3", "mnist_mfng", ["seed=3"], ""),
     "sml_long": ("SML, 1,550 epochs", "mnist_sml", ["epochs=1550"], "-64.94 / -67.73"),
 }
 STAGES = (1, 3, 10, 30, 100, 300)  # epochs after which a run is scored, besides its last
@@ -49,12 +51,24 @@ BATCHES, SIZES = (32, 128, 256, 512, 1024), (200, 400, 800, 1600)
 PARTS = ["positive phase", "negative phase", "gradient", "one product Ly", "MinRes"]
 
 
+def checked_score(model: mfng.Model, plain: dict, steps: int) -> dict:
+    """By `mfng.evaluate`. Only log Z differs from the ``plain`` scores."""
+    result = mfng.evaluate(model, "mnist:test", max_steps=steps)
+    return {
+        "score": result.log_likelihood,
+        "train": result.log_likelihood + plain["train"] - plain["score"],
+        "missed": any("missed" in doubt for doubt in result.doubts),
+        "stderr": result.log_z_stderr,
+        "doubts": result.doubts,
+    }
+
+
 def curve(name: str, options: argparse.Namespace) -> list[dict]:
     _, config, changes, _ = RUNS[name]
     solver = [EXACT] if config == "mnist_mfng" and not options.minres else []
     trainer = mfng.load_config(CONFIGS / f"{config}.yaml", [*solver, *changes, *options.set])
     folder, per_epoch = options.out / name, len(trainer.dataset) // trainer.batch_size
-    epochs = [*(x for x in STAGES if x < trainer.epochs), trainer.epochs]
+    epochs = [*(x for x in STAGES if x < trainer.epochs and "seed" not in name), trainer.epochs]
     updates = [round(x * per_epoch) for x in epochs]
     if not (folder / f"model_{updates[-1]}.npz").exists():
         trainer.callbacks = [mfng.Snapshots(at_updates=updates)]
@@ -62,8 +76,11 @@ def curve(name: str, options: argparse.Namespace) -> list[dict]:
     lines = {line["update"]: line for line in RunFolder(folder).read_metrics()}
 
     def score(update: int) -> dict:
-        steps = options.ais_steps if update == updates[-1] else options.ais_steps // 15 + 1
-        return conservative_score(mfng.load(folder / f"model_{update}.npz"), False, steps)
+        model, steps = mfng.load(folder / f"model_{update}.npz"), options.ais_steps
+        if update < updates[-1]:
+            return conservative_score(model, False, steps // 16 + 1)
+        plain = conservative_score(model, False, steps // 2)
+        return checked_score(model, plain, steps) | {"plain": plain}
 
     return [
         lines[x] | remembered(folder / f"score_{x}.json", lambda update=x: score(update))
@@ -79,7 +96,7 @@ def figure_1(curves: dict[str, list[dict]]):
                 xs, ys = [x[key] for x in points], [x[score] for x in points]
                 panel.semilogx(xs, ys, line, color=f"C{index}", label=label, ms=3, lw=1.2)
         if wrong := [(x[key], x["score"]) for xs in curves.values() for x in xs if x["missed"]]:
-            panel.plot(*zip(*wrong, strict=True), "kx", ms=9, label="too high: AIS missed a mode")
+            panel.plot(*zip(*wrong, strict=True), "kx", ms=9, label="AIS missed a mode")
         panel.set(xlabel=key.replace("train_", "training "), ylim=(-150, -62))
         panel.xaxis.set_major_formatter("{x:g}")
         panel.grid(True, alpha=0.25)
@@ -161,10 +178,10 @@ def try_suggestion(changes: list[str], options: argparse.Namespace) -> dict:
 
 def tables(curves: dict[str, list[dict]], options: argparse.Namespace) -> str:
     def figures(name: str, last: dict) -> list[str]:
-        gap, missed = last["forward"] - last["score"], last["missed"]
-        ours = f"{last['train']:.2f} / {last['score']:.2f}"
-        ours += f", but at most {last['score'] - missed:.1f}" if missed else ""
-        forward = f"{last['train'] + gap:.2f} / {last['forward']:.2f}"
+        plain, mark = last["plain"], ", unreliable" if last["doubts"] else ""
+        ours = f"{last['train']:.2f} / {last['score']:.2f} ± {last['stderr']:.2f}{mark}"
+        gap = plain["forward"] - plain["score"]
+        forward = f"{plain['train'] + gap:.2f} / {plain['forward']:.2f}"
         return [RUNS[name][0], f"{last['train_seconds']:,.0f}", RUNS[name][3], forward, ours]
 
     def suggestion(index: int, label: str) -> list[str]:
@@ -177,7 +194,7 @@ def tables(curves: dict[str, list[dict]], options: argparse.Namespace) -> str:
     return "\n\n".join(
         [
             markdown(
-                ["Train / test", "Seconds", "The paper", "By its estimator", "Conservative"],
+                ["Train / test", "Seconds", "The paper", "Forward AIS", "mfng evaluate"],
                 (figures(name, points[-1]) for name, points in curves.items()),
             ),
             markdown(
@@ -193,13 +210,16 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/mfng"))
     parser.add_argument("--long", action="store_true", help="add the 1,550 epochs of SML")
     parser.add_argument("--minres", action="store_true", help="solve by MinRes, not exactly")
-    parser.add_argument("--ais-steps", type=int, default=30_000, help="for a run's last model")
+    parser.add_argument("--ais-steps", type=int, default=32_000, help="for a run's last model")
     parser.add_argument("--suggestion-updates", type=int, default=100)
     parser.add_argument("--seconds", type=float, default=2.0, help="of timing, for each point")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()
     curves = {name: curve(name, options) for name in RUNS if options.long or name != "sml_long"}
-    save(figure_1(curves), options.out / "figure1.png")
+    save(
+        figure_1({name: x for name, x in curves.items() if "seed" not in name}),
+        options.out / "figure1.png",
+    )
     save(figure_2(options), options.out / "figure2.png")
     text = tables(curves, options)
     (options.out / "tables.md").write_text(text + "\n")

@@ -137,7 +137,7 @@ def test_the_report_is_self_contained_and_names_stay_text(cli, run, config, tmp_
     cli("report", run, name, "--out", "report.html")
     page = (tmp_path / "report.html").read_text()
     sources = re.findall(r'<img [^>]*src="([^"]*)"', page)
-    assert len(sources) == page.count("<img") == 2 + 2 * 4 and "&lt;img src=x" in page
+    assert len(sources) == page.count("<img") == 1 + 2 * 4 and "&lt;img src=x" in page
     assert all(
         base64.b64decode(x.removeprefix("data:image/png;base64,"))[1:4] == b"PNG" for x in sources
     )

@@ -2,30 +2,17 @@ import json
 
 import numpy as np
 import pytest
-import scipy.linalg
+from calibrate import Known, attempt, on_digits, side_by_side
 from oracle import Oracle, randomize
 from scipy.special import expit
 from zoo import make
 
 import mfng
-from mfng.evaluation.ais import judge
+from mfng.evaluation.ais import Paths, respace
 from mfng.evaluation.kernel_pca import SCALES, analyze_features
 from mfng.evaluation.likelihood import Evaluator, Settings
+from mfng.evaluation.verdict import Round, bennett, judge
 from mfng.sampling.draw import decode
-
-
-def block_model(blocks):
-    """Independent blocks side by side, whose log Z is the sum of theirs."""
-    sizes = np.sum([[layer.size for layer in block.layers] for block in blocks], axis=0)
-    model = mfng.DBM(sizes.tolist(), dtype="float64")
-    for name, parameter in model.params.items():
-        parts = [block.params[name].get_value() for block in blocks]
-        parameter.set_value(
-            scipy.linalg.block_diag(*parts) if name[0] == "W" else np.concatenate(parts)
-        )
-    for name, offset in model.offsets.items():
-        offset.set_value(np.concatenate([block.offsets[name].get_value() for block in blocks]))
-    return model
 
 
 def small(seed, scale):
@@ -54,59 +41,79 @@ def trained(seed):
     return model
 
 
-def forced_ais(blocks, data_from_model):
-    oracles = [Oracle(block) for block in blocks]
-    data = np.hstack([oracle.sample(200, seed)["v"] for seed, oracle in enumerate(oracles)])
-    if not data_from_model:
-        data = np.random.default_rng(0).integers(2, size=data.shape)
-    result = mfng.evaluate(
-        block_model(blocks), data, method="ais", hidden="mean_field", max_steps=8000
-    )
-    return result, abs(result.log_z - sum(oracle.log_z() for oracle in oracles))
+def forced_ais(blocks, data_from_model, max_steps=8000):
+    parts = []
+    for seed, block in enumerate(blocks):
+        oracle, noise = Oracle(block), np.random.default_rng(seed).integers(2, size=(200, 5))
+        rows = oracle.sample(200, seed)["v"] if data_from_model else noise
+        parts.append(Known(block, rows, oracle.log_z()))
+    return attempt(side_by_side(parts), seed=0, max_steps=max_steps, repeats=2)
 
 
-def test_no_reliable_answer_is_wrong_on_small_models(native):
-    ordinary = [small(seed, scale) for seed in range(8) for scale in (0.3, 1, 2)]
-    ordinary += [trained(seed) for seed in range(6)]
-    extreme = [small(seed, scale) for seed in range(8) for scale in (6, 15, 60)]
-    for index, model in enumerate(ordinary + extreme):
-        result, error = forced_ais([model], data_from_model=index % 2)
-        assert result.reliable or index >= len(ordinary), (index, result.doubts)
-        assert error < 0.3 or not result.reliable, (index, error)
+def test_intervals_hold_log_z_and_no_reliable_answer_is_wrong(native):
+    ordinary = [small(seed, scale) for seed in range(5) for scale in (0.3, 1, 2)]
+    ordinary += [trained(seed) for seed in range(3)]
+    extreme = [small(seed, scale) for seed in range(6) for scale in (6, 15, 60)]
+    results = [forced_ais([model], index % 2) for index, model in enumerate(ordinary + extreme)]
+    assert all(x["reliable"] for x in results[: len(ordinary)])
+    assert all(abs(x["error"]) < 0.3 for x in results if x["reliable"])
+    assert np.mean([x["covered"] for x in results]) > 0.85
 
 
 def test_the_alarm_rings_on_large_strongly_coupled_models(native):
-    outcomes = [
-        forced_ais([small(100 * case + seed, scale) for seed in range(20)], data_from_model)
+    results = [
+        forced_ais([small(100 * case + seed, scale) for seed in range(20)], data_from_model, 2000)
         for case, (scale, data_from_model) in enumerate(
             [(1, True), (5, True), (15, False), (40, True), (60, False)]
         )
     ]
-    assert outcomes[0][0].reliable
-    assert any(error > 0.3 for _, error in outcomes), "no case is hard enough to test the alarm"
-    assert all(error < 0.3 for result, error in outcomes if result.reliable)
+    assert results[0]["reliable"]
+    assert any(abs(x["error"]) > 0.3 for x in results), "no case is hard enough to test the alarm"
+    assert all(abs(x["error"]) < 0.3 for x in results if x["reliable"])
 
 
-def test_the_bound_finds_a_narrow_mode_that_both_directions_miss():
-    model, size = mfng.DBM([60, 60]), 60
-    model.params["W1"].set_value(np.full((size, size), 0.21, "f"))
-    for name in ("bias0", "bias1"):
-        model.params[name].set_value(np.full(size, -6, "f"))
-    result = mfng.evaluate(model, np.zeros((20, size)), max_steps=500)
-    assert abs(result.log_z_forward - result.log_z_reverse) < 0.1
-    assert result.log_z_lower_bound > size**2 * 0.21 - 12 * size - 0.01 > result.log_z + 30
-    assert not result.reliable and "missed a mode" in str(result)
+def test_an_rbm_trained_on_digits_gets_its_log_z(native, tmp_path):
+    result = attempt(on_digits(14, quarter=0, seed=4, out=tmp_path), seed=0)
+    assert result["reliable"] and abs(result["error"]) < 0.05
+
+
+def test_bennetts_ratio_and_its_error_on_gaussian_weights():
+    generator, found = np.random.default_rng(0), []
+    for _ in range(300):  # by Crooks's theorem, the means lie half the variance from log Z
+        forward, reverse = (generator.normal(7 + x, 3, (2, 128)) for x in (-4.5, 4.5))
+        found.append(bennett(forward, reverse))
+    log_z, stated, _ = np.array(found).T
+    assert log_z.mean() == pytest.approx(7, abs=0.03)
+    assert stated.mean() == pytest.approx(log_z.std(), rel=0.15)
 
 
 def test_each_check_can_fail_alone():
-    even = np.zeros(100)
-    assert not judge(even + 5, even - 5.1, bound=4, steps=1).doubts
-    assert judge(even + 5, even - 5.1, bound=4, steps=1).log_z == pytest.approx(5.1)
-    for reverse in (4.5, 5.5):
-        assert "differ by 0.50" in judge(even + 5, even - reverse, 4, 1).doubts[0]
-    collapsed = np.r_[np.log(100), np.full(99, -50)]
-    assert "effective sample size fell to 1.0" in judge(collapsed, even, -1, 1).doubts[0]
-    assert "not finite" in judge(even * np.nan, even, -1, 1).doubts[0]
+    def doubts(forward, reverse, bound=-9, unvisited=-np.inf):
+        return judge([Round(forward, reverse, 1)], bound, unvisited).doubts
+
+    even, spread = np.zeros(100), np.linspace(-3, 3, 100)
+    assert not doubts(even, even + 0.1, bound=0.2, unvisited=-3)
+    assert doubts(even, even + 0.6) == ("forward AIS alone differs by 0.30 nats",)
+    assert "standard error" in doubts(spread - 1.2, spread + 1.2)[0]
+    assert "only 4 chains overlap" in doubts(even[:2], even[:2])[0]
+    assert "own chains put log Z 0.69" in doubts(even, even, unvisited=0)[0]
+    assert "bound puts log Z 0.30" in doubts(even, even, bound=0.3)[0]
+    assert "not finite" in doubts(even * np.nan, even)[0]
+
+
+def test_temperatures_crowd_where_the_weights_spread():
+    noise = np.random.default_rng(0).normal(size=(64, 32)) * np.where(np.arange(32) == 8, 1, 0.01)
+    betas = respace(np.linspace(0, 1, 321), Paths(noise, noise, {}, {}), 1000)
+    assert betas[0] == 0 and betas[-1] == 1 and (np.diff(betas) > 0).all()
+    assert 500 < ((betas > 8 / 32) & (betas < 9 / 32)).sum() < 750
+
+
+def test_runs_are_pooled_until_the_target_is_met(native):
+    model, settings = small(0, 2), {"method": "ais", "steps": 50, "max_steps": 50}
+    once = mfng.evaluate(model, np.eye(5), **settings)
+    result = mfng.evaluate(model, np.eye(5), target_error=once.log_z_stderr / 4, **settings)
+    assert once.log_z_stderr / 5 < result.log_z_stderr <= once.log_z_stderr / 4
+    assert abs(result.log_z - Oracle(model).log_z()) < 4 * result.log_z_stderr
 
 
 def test_a_run_is_lengthened_until_it_passes():
@@ -179,15 +186,12 @@ def test_conditioning_matches_the_exact_formula(bias, offset):
     assert 1 < result.projected < 4 * exact  # the paper's projection is noisy
 
 
-def test_the_standard_error_of_ais_matches_its_spread_over_seeds():
+def test_the_standard_error_of_ais_matches_its_spread_over_seeds(native):
     model = small(1, 2.5)
     data, exact = decode(model, Oracle(model).sample(500)), Oracle(model).log_z()
     evaluator, results = Evaluator(model, Settings("ais", steps=20, max_steps=20)), []
     for evaluator.settings.seed in range(100):
         results.append(evaluator.partition({"v": data.astype("f")}))
-    forward, reverse, stated = np.array(
-        [(x.log_z_forward, x.log_z_reverse, x.log_z_stderr) for x in results]
-    ).T
-    spread = max(forward.std(), reverse.std())
-    assert spread > 0.01 and stated.mean() == pytest.approx(spread, rel=0.25)
-    assert abs(forward.mean() - exact) < 0.4 * spread
+    log_z, stated = np.array([(x.log_z, x.log_z_stderr) for x in results]).T
+    assert log_z.std() > 0.01 and stated.mean() == pytest.approx(log_z.std(), rel=0.25)
+    assert abs(log_z.mean() - exact) < 0.4 * log_z.std()

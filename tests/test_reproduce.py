@@ -41,6 +41,6 @@ def test_the_mfng_script_draws_both_figures(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", ["script", *map(str, options)])
     reproduce_mfng.main()
     table = capsys.readouterr().out
-    score = float(table.split("| SML |")[1].split("\n")[0].split("/")[-1].split(",")[0].strip(" |"))
+    score = float(table.split("| SML |")[1].split("\n")[0].split("/")[-1].split("±")[0])
     assert -210 < score < -190  # two updates leave it near independent pixels
     assert "| Loose |" in table and len(list(tmp_path.glob("figure?.png"))) == 2

@@ -98,7 +98,7 @@ def fit(
     log.info("Columns: %s", plan.describe())
     if "real" in plan.kinds and not plan.table.names:
         log.info("Real columns get Gaussian units. For grey values, use --binarize.")
-    log.info("Trying settings. The first trial compiles, which is quick after the first time.")
+    log.info("Trying settings")
     outcome = search.run()
     planned = _as_planned(dataset, plan) if out else Loaded(plan.table)
     trainer = outcome.recipe.trainer(planned, plan, seed, time_budget=budget.share(0.9))

@@ -90,7 +90,7 @@ class Session:
     def _train_stage(
         self, trainer: TrainerSettings, saved: Checkpoint | None, progress: Progress
     ) -> None:
-        progress.announce("Compiling (quick after the first time)")
+        progress.announce("Compiling")
         if saved:  # the folder's copy of a DataFrame has lost its types
             history(trainer.model).coding = saved[0]["columns"]
         run = Loop(trainer, self.folder.path if self.folder else None)
