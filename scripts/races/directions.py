@@ -40,7 +40,7 @@ SETTINGS = {
     (2048, "SML"): [plain(*x) for x in [(0, 1.6, 35), (0.6, 1.1, 35), (0.85, 1.1, 35)]],
     (2048, "MFNG"): [metric_free(CG, *x) for x in [(0.1, 0.2, 8), (0.3, 0.5, 8), (0.1, 0.4, 8)]],
     (256, "Kronecker"): [
-        kronecker(16, *x) for x in [(0.3, 0.3, 60), (0.3, 0.45, 60), (0.15, 0.25, 60)]
+        kronecker(40, *x) for x in [(0.12, 0.18, 40), (0.12, 0.27, 40), (0.06, 0.14, 40)]
     ],
     (256, "SML"): [plain(*x) for x in [(0, 1.1, 100), (0, 1.6, 100), (0.5, 1.1, 100)]],
     (256, "MFNG"): [metric_free(EXACT, *x) for x in [(0.3, 0.3, 8), (1, 1, 8), (0.3, 0.5, 8)]],
@@ -57,6 +57,7 @@ def attempt(size: int, name: str, index: int, updates: int, options: argparse.Na
     def measure() -> dict:
         sizes = [f"batch_size={size}", f"negative_phase.chains={size}"]
         changes = [*sizes, *SETTINGS[size, name][index], f"updates={updates}", "time_budget=null"]
+        changes += ["rate_multipliers.W2=0.2"]  # short runs would leave the top layer behind
         trainer = mfng.load_config(CONFIGS / f"{CONFIG[name]}.yaml", changes)
         trainer.dataset = digits(validate=True)[0]
         found = {"updates": updates, "seconds": trainer.train()[-1]["train_seconds"]}
