@@ -8,9 +8,9 @@ from scipy.special import expit
 from zoo import make
 
 import mfng
-from mfng.evaluation.ais import Paths, respace
 from mfng.evaluation.kernel_pca import SCALES, analyze_features
 from mfng.evaluation.likelihood import Evaluator, Settings
+from mfng.evaluation.paths import Paths, respace
 from mfng.evaluation.verdict import Round, bennett, judge
 from mfng.sampling.draw import decode
 
@@ -96,6 +96,7 @@ def test_each_check_can_fail_alone():
     assert doubts(even, even + 0.6) == ("forward AIS alone differs by 0.30 nats",)
     assert "standard error" in doubts(spread - 1.2, spread + 1.2)[0]
     assert "only 4 chains overlap" in doubts(even[:2], even[:2])[0]
+    assert "e^9 times too rare" in doubts(even, np.r_[even[1:], 9])[0]
     assert "own chains put log Z 0.69" in doubts(even, even, unvisited=0)[0]
     assert "bound puts log Z 0.30" in doubts(even, even, bound=0.3)[0]
     assert "not finite" in doubts(even * np.nan, even)[0]

@@ -96,3 +96,12 @@ def test_a_run_tells_of_a_dominant_mode_far_from_the_data(cli, tmp_path, caplog,
     assert (tmp_path / "run/far_mode.png").exists() == is_far
     found = json.loads(cli("check", "run", "--samples", 200, "--json").out)
     assert found["far_mode_share"] == pytest.approx(float(is_far), abs=0.02)
+
+
+@pytest.mark.parametrize("coupling", [3, 10])
+def test_the_base_leans_until_a_heavy_mode_is_reached_in_proportion(coupling):
+    model, weights = magnet(coupling, 0.1)
+    wrong_side = np.random.default_rng(0).random((200, 41)) < 0.42
+    result = mfng.evaluate(model, wrong_side, max_steps=2000, repeats=1)
+    assert result.reliable and result.effective_samples > 100
+    assert result.log_z == pytest.approx(logsumexp(weights) - coupling / 2, abs=0.1)

@@ -17,8 +17,8 @@ from mfng.cluster.launch import PARENT_VARIABLE, share_gpu
 from mfng.config.load import load_config, load_trainers
 from mfng.config.saved import load
 from mfng.errors import UserError
-from mfng.evaluation.ais import anneal_both_ways
 from mfng.evaluation.likelihood import evaluate
+from mfng.evaluation.paths import anneal_both_ways
 from mfng.evaluation.result import as_json
 from mfng.graph.backend import use_backend
 from mfng.model import copy_model

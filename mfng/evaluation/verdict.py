@@ -14,6 +14,7 @@ MAX_STDERR = 0.1
 MAX_GAP = 0.2  # nats between the estimate and forward AIS's, and of the bound above it
 MAX_MISSED = 0.1  # nats that unvisited modes may add
 MIN_OVERLAP = 20  # effective paths, below which an error cannot be estimated
+_CHANCE = 1  # nat
 _TEAMS = 16
 _ROUNDING = 1e-5  # of float32 sums, relative to log Z
 
@@ -84,6 +85,9 @@ def judge(rounds: Sequence[Round], bound: float, unvisited: float = -math.inf) -
         doubts.append(f"only {overlap:.0f} chains overlap between the two directions")
     if abs(forward - log_z) > MAX_GAP:
         doubts.append(f"forward AIS alone differs by {abs(forward - log_z):.2f} nats")
+    # Forward chains take a path e^x times more rarely than reverse ones if its weight is x higher.
+    if (rarity := behind[-1].max() - log_z) > math.log(max(ahead.size, 100)) + _CHANCE:
+        doubts.append(f"a reverse chain found a mode that is e^{rarity:.0f} times too rare forward")
     missed = float(np.logaddexp(0, unvisited - log_z))
     high += missed
     if missed > MAX_MISSED:

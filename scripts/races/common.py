@@ -13,8 +13,8 @@ from threadpoolctl import threadpool_limits
 
 import mfng
 from mfng.coding.rows import Rows
-from mfng.evaluation.ais import anneal_both_ways
 from mfng.evaluation.likelihood import Evaluator, Settings
+from mfng.evaluation.paths import anneal_both_ways
 from mfng.evaluation.result import only_log_z
 from mfng.sampling.annealing import schedule
 from mfng.sampling.base_model import fit_base
