@@ -9,7 +9,6 @@
   learning_rate: 1.1,
   schedule: !obj:mfng.Linear {warmup: 0.05, power: 1.5},
   rate_multipliers: {W2: 0.2, bias2: 0.3},
-  max_kl: 100,
   l2: 2e-5,
   batch_size: 256,
   time_budget: 240,

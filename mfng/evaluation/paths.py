@@ -89,7 +89,8 @@ def tilt(
     weights that is due to them.
 
     A mode's chains carry the log of how much too rare they are. So this regresses the weights on
-    the states at the cold end, with the ridge that cross-validates best, and adds that to the fields.
+    the states at the cold end, with the ridge that cross-validates best, and adds the slopes to
+    the fields.
     """
     some = slice(_REGRESSED_CHAINS)
     states = np.vstack([joined(model, x)[some] for x in (paths.ends, paths.origins)]).astype(float)
