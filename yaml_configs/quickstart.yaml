@@ -17,7 +17,7 @@
   callbacks: [
     !obj:mfng.Likelihood {
       dataset: !obj:mfng.datasets.MNIST {which_set: test},
-      every_epochs: null, steps: 5000, max_steps: 5000,
+      every_epochs: null, chains: 128, max_steps: 8000,
     },
     !obj:mfng.SamplePicture {},
   ],

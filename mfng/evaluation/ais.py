@@ -108,7 +108,9 @@ class PartitionEstimator:
             rounds.append(Round(paths.forward.sum(axis=1), paths.reverse.sum(axis=1), steps))
             result = judge(rounds, bound, unvisited.log_mass(paths.ends))
             error = result.log_z_stderr
-            if error is None or (result.reliable and error <= target_error):
+            # Shorter runs depend more on their starts, which the error does not show.
+            wanted = target_error if steps == lengths[-1] else target_error / 2
+            if error is None or (result.reliable and error <= wanted):
                 break
             base, _ = tilt(self.model, base, betas, paths)
             starts = next_starts(paths, (seed, 8, number))
