@@ -58,7 +58,7 @@ def checked_score(model: mfng.Model, plain: dict, steps: int) -> dict:
         "score": result.log_likelihood,
         "train": result.log_likelihood + plain["train"] - plain["score"],
         "missed": any("missed" in doubt for doubt in result.doubts),
-        "stderr": result.log_z_stderr,
+        "stderr": result.log_z_stderr or 0,
         "doubts": result.doubts,
     }
 

@@ -74,7 +74,7 @@ def test_evaluate_a_run_and_its_export(cli, run, tmp_path):
         cli("evaluate", "model.npz", "--data", "rows.npy", "--json", *options).out
     )
     assert (estimate["method"], estimate["is_lower_bound"]) == ("ais", True)
-    assert estimate["log_z"] == max(estimate["log_z_forward"], estimate["log_z_reverse"])
+    assert estimate["log_z_interval"][0] < estimate["log_z"] < estimate["log_z_interval"][1]
     assert (
         estimate["log_z"] == pytest.approx(own["log_z"], abs=0.02)
         and estimate["log_z_stderr"] < 0.02

@@ -8,7 +8,7 @@
   direction: !obj:mfng.KroneckerNaturalGradient {damping: 0.1, rank: 48},
   learning_rate: 0.3,
   schedule: !obj:mfng.Linear {warmup: 0.05, power: 1.5},
-  rate_multipliers: {W2: 0.15, bias2: 0.3},
+  rate_multipliers: {W2: 0.2, bias2: 0.3},
   max_kl: 8,
   l2: 2e-5,
   batch_size: 2048,
