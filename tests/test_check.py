@@ -104,3 +104,50 @@ def test_the_command_and_the_report_speak_of_a_table_in_its_own_terms(cli, frame
         assert text in page
     for text in ("Solver", "Learning curves", "not logged", "labels", "<b>"):
         assert text not in page.split("<details>")[0]
+
+
+def test_counts_are_as_certain_as_the_rows_that_they_stand_for():
+    patterns, times = np.array([[0, 0, 0], [1, 1, 1], [0, 1, 0]]), np.array([450, 450, 100])
+    drawn = np.random.default_rng(0).integers(2, size=(500, 3))
+    counted = against(patterns, drawn, weights=mfng.datasets.Array(times[:, None])).summary()
+    repeated = against(np.repeat(patterns, times, axis=0), drawn).summary()
+    assert counted["misfit"] == pytest.approx(repeated["misfit"], rel=1e-3)
+    assert counted["nearest"] == repeated["nearest"] and counted["misfit"]["pairs"] > 10
+
+
+def test_gaps_do_not_make_true_samples_look_far():
+    generator = np.random.default_rng(0)
+    prototypes = generator.random((2, 200)) < 0.5
+    rows = prototypes[generator.integers(2, size=600)] ^ (generator.random((600, 200)) < 0.01)
+    data = np.where(generator.random((300, 200)) < 0.5, np.nan, rows[:300])
+    data[:, :40] = np.nan
+    assert against(data, rows[300:]).nearest.far_share == 0
+    assert against(data, ~rows[300:]).nearest.far_share > 0.4
+
+
+def test_real_columns_may_be_constant_and_near_rows_are_no_copies():
+    data, drawn = np.random.default_rng(0).normal(size=(2, 1000, 3))
+    data[:, 1] = drawn[:, 1] = 0.1
+    drawn[:50] = data[:50]
+    model = mfng.DBM([3, 2], visible=mfng.Gaussian())
+    found = compare(Rows(table_of(mfng.datasets.Array(data)), model), drawn).summary()
+    assert found["misfit"]["means"] < 3 and found["far_mode_share"] == 0
+    assert found["nearest"]["samples"]["copies"] == 0.1
+
+
+def test_spare_categories_count_as_the_value_that_they_repeat():
+    frame = pd.DataFrame({"a": list("xyz") * 9, "b": list("ppq") * 9})
+    model = mfng.BoltzmannMachine(2, units=mfng.Categorical(3))
+    mfng.Trainer(mfng.datasets.Array(frame), model, updates=1).train()
+    means = mfng.check(model, frame, 100, steps=2).comparisons["means"]
+    assert [means.label(x) for x in range(len(means.data))] == ["a=x", "a=y", "a=z", "b=p", "b=q"]
+    assert means.model.sum() == pytest.approx(2)
+
+
+def test_an_image_is_drawn_in_the_order_and_the_units_of_its_file():
+    images = np.random.default_rng(0).normal(0, 0.05, (60, 6, 6))
+    images[:, :, 2] += 5
+    images[:, 5] = 0  # constant columns become binary units, which come first
+    model = mfng.fit(images.reshape(60, 36), hidden=2, time_budget=1)
+    shown = mfng.plots.samples(model, 1, steps=2).axes[0].images[0].get_array()
+    np.testing.assert_allclose(shown[:5], images[0, :5], atol=0.6)

@@ -62,7 +62,7 @@ def test_intervals_hold_log_z_and_no_reliable_answer_is_wrong(native):
 
 def test_the_alarm_rings_on_large_strongly_coupled_models(native):
     results = [
-        forced_ais([small(100 * case + seed, scale) for seed in range(20)], data_from_model, 300)
+        forced_ais([small(100 * case + seed, scale) for seed in range(20)], data_from_model, 40)
         for case, (scale, data_from_model) in enumerate(
             [(1, True), (5, True), (15, False), (40, True), (60, False)]
         )
@@ -117,8 +117,9 @@ def test_runs_are_pooled_until_the_target_is_met(native):
     assert abs(result.log_z - Oracle(model).log_z()) < 4 * result.log_z_stderr
 
 
-def test_a_run_is_lengthened_until_it_passes():
-    result = mfng.evaluate(small(0, 15), np.eye(5), method="ais", steps=2, max_steps=2000)
+def test_a_run_is_lengthened_until_it_passes(native):
+    model = randomize(mfng.DBM([30, 30]), 0, 0.5)
+    result = mfng.evaluate(model, np.eye(30), steps=2, max_steps=2000)
     assert result.reliable and 2 < result.ais_steps < 2000
 
 

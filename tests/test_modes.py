@@ -105,3 +105,10 @@ def test_the_base_leans_until_a_heavy_mode_is_reached_in_proportion(coupling):
     result = mfng.evaluate(model, wrong_side, max_steps=2000, repeats=1)
     assert result.reliable and result.effective_samples > 100
     assert result.log_z == pytest.approx(logsumexp(weights) - coupling / 2, abs=0.1)
+
+
+def test_a_single_draw_for_each_of_many_rows_keeps_the_proportions():
+    model, _ = magnet(30, 0.02, size=42)
+    rows = np.where(np.arange(42) < 2, np.resize([0, 1], 42), np.nan) * np.ones((1500, 1))
+    [filled] = mfng.impute(model, rows, draws=1)  # the two known spins cancel
+    assert (filled.mean(axis=1) > 0.5).mean() == pytest.approx(1 / (1 + np.exp(-1.6)), abs=0.04)

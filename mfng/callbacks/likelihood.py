@@ -15,6 +15,7 @@ from mfng.errors import SettingError
 from mfng.evaluation.likelihood import Evaluator, Settings
 from mfng.evaluation.neighbours import neighbours
 from mfng.evaluation.result import kind_of_figure
+from mfng.evaluation.statistics import side_of
 from mfng.model import Model, arrays_of, set_arrays
 from mfng.progress import log
 from mfng.sampling.draw import decode, draw_states
@@ -30,7 +31,7 @@ _ESTIMATES = ("forward", "reverse", "stderr")
 class Likelihood(Callback):
     """Logs `train_log_likelihood` and `<name>_log_likelihood`, with `log_z` and `reliable`.
 
-    At the end it warns of a dominant mode far from the data, and draws it in far_mode.png.
+    If the last model has a dominant mode far from the data, it warns and draws far_mode.png.
 
     Args:
         dataset: Rows to score besides the training set.
@@ -107,7 +108,8 @@ class Likelihood(Callback):
     def _look_for_far_mode(self, run: Run, line: dict[str, Any]) -> None:
         model, rows = run.model, self._rows["train"]
         drawn = decode(model, draw_states(model, _MODE_SAMPLES, min(self.steps, _MODE_STEPS)))
-        found = neighbours(Indicators(rows.columns), rows.codes(slice(None)), drawn)
+        names = Indicators(rows.columns)
+        found = neighbours(names, side_of(rows, names), drawn)
         if warning := found.warning():
             line["far_mode_share"] = found.far_share
             if run.folder is not None:

@@ -115,4 +115,6 @@ class PartitionEstimator:
             base, _ = tilt(self.model, base, betas, paths)
             starts = next_starts(paths, (seed, 8, number))
             so_far = f" (so far, log Z is {result.log_z:.2f} +/- {error:.2f})"
+        if result.reliable and error and error > target_error:
+            log.warning("Warning: log Z has not reached the target error. Raise --repeats.")
         return result

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 import pydantic
 
-from mfng.coding.indicators import Indicators
+from mfng.coding.indicators import Indicators, standard_units
 from mfng.coding.rows import Rows
 from mfng.coding.values import to_values
 from mfng.component import Count, Natural, checked
@@ -21,7 +21,6 @@ from mfng.progress import log
 from mfng.sampling.draw import decode, draw_states
 from mfng.tables.table import table_of
 
-_MOST_CELLS, _MOST_ROWS = 2e7, 100_000  # of the data
 _SAMPLED_UNITS, _SAMPLE_RANGE = 4e6, (2000, 10_000)
 _WORST = 3
 CHECK_STEPS = 600
@@ -69,7 +68,7 @@ class Check:
         if active := self.comparisons.get("active"):
             found["active"] = {"data": active.data.tolist(), "model": active.model.tolist()}
         found["nearest"] = {
-            name: {"median": round(float(np.median(x)), 2), "copies": float((x == 0).mean())}
+            name: {"median": float(f"{np.median(x):.3g}"), "copies": float((x == 0).mean())}
             for name, x in [("samples", self.nearest.samples), ("data", self.nearest.data)]
         }
         return found | {"far_mode_share": self.nearest.far_share}
@@ -107,21 +106,19 @@ def _all_bins(parts: list[Comparison]) -> Comparison:
 
 def compare(rows: Rows, drawn: np.ndarray) -> Check:
     """``drawn`` holds the codes of samples."""
-    names, table = Indicators(rows.columns), rows.table
-    which = table.spread(int(np.clip(_MOST_CELLS / len(names.units), 1000, _MOST_ROWS)))
-    codes = rows.codes(which)
-    weights = np.ones(len(which)) if table.row_weights is None else table.row_weights[which]
-    data, model = Side(names(codes), weights), Side(names(drawn), np.ones(len(drawn)))
+    names = Indicators(rows.columns)
+    data, model = statistics.side_of(rows, names), Side(names(drawn), np.ones(len(drawn)))
+    nearest, real = neighbours(names, data, drawn), names.of_kind("real")
     histograms: dict[str, tuple[np.ndarray, Comparison]] = {}
-    for index in np.flatnonzero(names.of_kind("real")).tolist():
+    for index in np.flatnonzero(real).tolist():
         column, name = rows.columns[names.units[index]], names.labels[index]
         edges, shares = statistics.histogram(
             index, data, model, name, functools.partial(to_values, column)
         )
         histograms |= {name: (edges, shares)} if shares else {}
-        if (seen := data.cells[np.isfinite(data.cells[:, index]), index]).size:
-            for side in (data, model):  # so that no column outweighs the others by its units
-                side.cells[:, index] = (side.cells[:, index] - seen.mean()) / (seen.std() or 1)
+    mean, deviation = standard_units(data.cells[:, real])
+    for side in (data, model):  # so that no column outweighs the others by its units
+        side.cells[:, real] = (side.cells[:, real] - mean) / deviation
     found = {
         "means": statistics.means(names, data, model),
         "pairs": statistics.pairs(names, data, model),
@@ -130,7 +127,7 @@ def compare(rows: Rows, drawn: np.ndarray) -> Check:
         "histograms": _all_bins([x for _, x in histograms.values()]) if histograms else None,
     }
     comparisons = {name: x for name, x in found.items() if x}
-    return Check(len(which), len(drawn), comparisons, histograms, neighbours(names, codes, drawn))
+    return Check(len(data.cells), len(drawn), comparisons, histograms, nearest)
 
 
 def default_samples(model: Model) -> int:

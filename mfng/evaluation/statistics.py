@@ -7,9 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from mfng.coding.indicators import Indicators
+from mfng.coding.rows import Rows
+from mfng.errors import UserError
+from mfng.tables.table import are_counts
 
 MOST_PAIRED = 2000  # indicators; of more, the most variable ones are paired
 MOST_TRIPLETS = 5000
+_MOST_CELLS, _MOST_ROWS = 2e7, 100_000  # of the data
 _BINS = 16
 _MIN_COMPLETE_ROWS = 20
 
@@ -51,7 +55,8 @@ class Side:
 
     def from_sums(self, mass: np.ndarray, first: np.ndarray, second: np.ndarray) -> Estimate:
         """From weighted sums over the rows that have the cells: of 1, a term, and its square."""
-        count = mass * self.weights.sum() / (self.weights**2).sum()
+        kish = self.weights.sum() / (self.weights**2).sum()
+        count = mass if are_counts(self.weights) else mass * kish
         with np.errstate(invalid="ignore", divide="ignore"):
             mean = first / mass
             # An event that was never seen is uncertain by about one row.
@@ -68,6 +73,17 @@ class Side:
         seen, known = (~np.isnan(cells)).astype(np.float32), np.nan_to_num(cells)
         weights = self.weights[:, None].astype(np.float32)
         return self.from_sums(*((weights * x).T @ x for x in (seen, known, known**2)))
+
+
+def side_of(rows: Rows, names: Indicators) -> Side:
+    """Of as many rows as are quick to handle."""
+    table = rows.table
+    which = table.spread(int(np.clip(_MOST_CELLS / len(names.units), 500, _MOST_ROWS)))
+    weights = np.ones(len(which)) if table.row_weights is None else table.row_weights[which]
+    cells = names(rows.codes(which[weights > 0]))
+    if np.isnan(cells).all():
+        raise UserError(f"{table.source} has no cell to compare samples with. Check the file.")
+    return Side(cells, weights[weights > 0].astype(float))
 
 
 def _compare(data: Estimate, model: Estimate, label: Callable[[int], str]) -> Comparison | None:

@@ -6,15 +6,11 @@ import numpy as np
 
 from mfng.coding.rows import Rows
 from mfng.errors import UserError
-from mfng.tables.table import Table
+from mfng.tables.table import Table, are_counts
 
 MIN_ROWS = 5
 _SHARE, _MAX_HELD_OUT = 0.15, 3000
 _MAX_TRIAL_CELLS = 40_000_000  # more than a trial has the time to see
-
-
-def are_counts(weights: np.ndarray | None) -> bool:
-    return weights is not None and bool((weights % 1 == 0).all())
 
 
 def sample_size(table: Table) -> float:

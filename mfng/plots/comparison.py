@@ -2,6 +2,7 @@
 
 import functools
 import math
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,9 @@ def _scatter(panel: Any, title: str, found: Comparison) -> None:
     size = 14 if len(shown) < 300 else 2
     panel.scatter(found.data[shown], found.model[shown], s=size, color=_MODEL, lw=0, alpha=0.7)
     for index in found.worst(1):
-        text = "worst: " + " &\n".join(map(short, found.label(index).split(" & ")))
+        text = textwrap.fill(
+            "worst: " + " & ".join(map(short, found.label(index).split(" & "))), 30
+        )
         panel.scatter(found.data[index], found.model[index], s=50, fc="none", ec=_DATA, label=text)
     panel.set(xlabel="data", ylabel="model")
     panel.locator_params(nbins=5)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from mfng.coding.columns import model_columns
+from mfng.coding.columns import file_order, model_columns
 from mfng.coding.indicators import Indicators
 from mfng.energy.graph import energy_graph, notice_changes
 from mfng.evaluation.neighbours import Neighbours
@@ -60,6 +60,10 @@ def draw_rows(
         return
     if signed:
         rows = rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-12)
+    columns = model_columns(model)
+    if not signed:
+        rows = rows * [x.scale for x in columns] + [x.center for x in columns]
+    rows = rows[:, file_order(columns)]
     across = across or math.ceil(math.sqrt(len(rows)))
     down = math.ceil(len(rows) / across)
     tiles = np.full((down * across, side + 1, side + 1), np.nan)

@@ -17,7 +17,8 @@ def literal(text: object) -> str:
 
 
 def short(text: str, most: int = 24) -> str:
-    return literal(text if len(text) <= most else text[: most - 1] + "…")
+    """The end stays, since it may name a category."""
+    return literal(text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}")
 
 
 def name_ticks(axis: Any, labels: Sequence[str], **style: Any) -> None:

@@ -20,7 +20,8 @@ _PILOT_CHAINS, _PILOT_ROWS = 32, 4
 _SHARES_ON = (0.1, 0.5, 0.9)  # of binary units, where the first trials start
 _DECISIVE_NATS = 10
 _MOST_MODES, _MIN_MODE_SHARE = 8, 0.01
-_CLEARLY_LESS = 0.5  # nats
+_MIN_RIVALS = 8  # chains for each given row, where modes compete
+_CLEARLY_LESS, _FEW_VISITS = 0.5, 16  # nats, and more if few main chains tell of a region
 _OUT_OF_REGION = -1e4  # finite, since a given row's only chains may all be
 
 
@@ -65,15 +66,16 @@ class _Strata:
             bases, key = [self.bases[x] for x in regions], (*seed, regions[0])
             return cool(self.annealer, bases, betas, math.ceil(chains), key, given, resample=True)
 
-        least, parts = _MIN_CHAINS / count_rows(given), []
+        least, parts = max(_MIN_CHAINS / count_rows(given), _MIN_RIVALS * bool(self.shares)), []
         [main] = cooled([0], max(least, count))
         regions = self.modes.regions(main.states).reshape(main.weights.shape)
-        needed = max(least / 2, count * max(self.shares.values(), default=0))
+        needed = max(least / 2, _MIN_RIVALS, count * max(self.shares.values(), default=0))
         others = cooled(list(self.shares), needed) if self.shares else []
         for index, chains in zip(self.shares, others, strict=True):
             own = self._inside(chains, index)
             # If they find clearly less than the main chains, they have not covered the region.
-            is_better = (own.log_z > self._inside(main, index).log_z - _CLEARLY_LESS)[:, None]
+            slack = _CLEARLY_LESS + np.log1p(_FEW_VISITS / np.maximum((regions == index).sum(1), 1))
+            is_better = (own.log_z > self._inside(main, index).log_z - slack)[:, None]
             main.weights += _OUT_OF_REGION * (is_better & (regions == index))
             parts.append(Population(own.states, own.weights + _OUT_OF_REGION * ~is_better))
         whole, generator = merge([main, *parts]), np.random.default_rng(seed)
@@ -101,8 +103,9 @@ def draw_states(
     chains = min(count, math.ceil(_MIN_CHAINS / rows)) if thin else count
     looks, width = math.ceil(count / chains), math.ceil(chains / math.ceil(chains / CHUNK_ROWS))
     drawn = {x.name: np.empty((rows, looks, chains, x.width), np.float32) for x in model.layers}
-    for top in range(0, rows, CHUNK_ROWS // width):
-        block = slice(top, top + CHUNK_ROWS // width)
+    together = CHUNK_ROWS // max(width, _MIN_RIVALS * bool(strata.shares))
+    for top in range(0, rows, together):
+        block = slice(top, top + together)
         part = given and {name: x[block] for name, x in given.items()}
         for first in range(0, chains, width):
             size, key = min(width, chains - first), (seed, 3, top, first)

@@ -19,7 +19,7 @@ from mfng.sampling.base_model import BaseArrays, fit_base, neutral_base
 _DIRECTIONS, _POWER_STEPS = 12, 8
 _MIXED_STARTS, _RANDOM_STARTS = 48, 16
 _LOOKS = 6  # at each chain, of which the first two are left out
-_OWN_SHARE = 0.9  # of a mode's base; the rest is the main one's, so that it is not too narrow
+_OWN_SHARE = 0.98  # of a mode's base; the rest is the main one's, so that it is not too narrow
 
 
 def joined(model: Model, states: Arrays) -> np.ndarray:

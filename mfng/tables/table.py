@@ -27,6 +27,10 @@ def spell(value: Value) -> str:
     return value if isinstance(value, str) else f"{value:.{16 if is_whole else 12}g}"
 
 
+def are_counts(weights: np.ndarray | None) -> bool:
+    return weights is not None and bool((weights % 1 == 0).all())
+
+
 def refuse_if_too_large(shape: Sequence[int], source: object) -> None:
     for size, limit, what in zip(shape, (MAX_ROWS, MAX_COLUMNS), ("rows", "columns"), strict=True):
         if size > limit:
