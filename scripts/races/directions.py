@@ -13,6 +13,7 @@ from races.common import CONFIGS, conservative_score, digits, markdown, remember
 TARGET = -72.0
 NATS_A_DOUBLING = 3.0  # roughly, to guess the next length
 MOST_RUNS = 4
+EXACT = "!obj:mfng.SampleSpace {}"  # at 2,048 chains, a few steps of CG cost as much and score less
 TUNING_UPDATES = {256: 1500, 2048: 600}
 
 
@@ -21,8 +22,8 @@ def kronecker(rank: int, damping: float, rate: float, max_kl: float) -> list[str
     return [f"direction={direction}", f"learning_rate={rate}", f"max_kl={max_kl}"]
 
 
-def metric_free(solver: str, damping: float, rate: float, max_kl: float) -> list[str]:
-    direction = f"!obj:mfng.NaturalGradient {{damping: {damping}, solver: !obj:mfng.{solver}}}"
+def metric_free(damping: float, rate: float, max_kl: float) -> list[str]:
+    direction = f"!obj:mfng.NaturalGradient {{damping: {damping}, solver: {EXACT}}}"
     return [f"direction={direction}", f"learning_rate={rate}", f"max_kl={max_kl}"]
 
 
@@ -30,20 +31,21 @@ def plain(momentum: float, rate: float, max_kl: float) -> list[str]:
     return [f"momentum={momentum}", f"learning_rate={rate}", f"max_kl={max_kl}"]
 
 
-EXACT, CG = "SampleSpace {}", "CG {rtol: 0.2, max_iterations: 6}"
 # Each starts from the recipe that was tuned for its family.
 CONFIG = {"Kronecker": "mnist_fast", "MFNG": "mnist_sml_tuned", "SML": "mnist_sml_tuned"}
 SETTINGS = {
     (2048, "Kronecker"): [
-        kronecker(48, *x) for x in [(0.1, 0.3, 8), (0.05, 0.2, 8), (0.05, 0.3, 20)]
+        kronecker(48, *x) for x in [(0.1, 0.3, 8), (0.05, 0.2, 8), (0.05, 0.3, 20), (0.1, 0.5, 8)]
     ],
-    (2048, "SML"): [plain(*x) for x in [(0, 1.6, 35), (0.6, 1.1, 35), (0.85, 1.1, 35)]],
-    (2048, "MFNG"): [metric_free(CG, *x) for x in [(0.1, 0.2, 8), (0.3, 0.5, 8), (0.1, 0.4, 8)]],
+    (2048, "SML"): [
+        plain(*x) for x in [(0, 1.6, 35), (0.6, 1.1, 35), (0.85, 1.1, 35), (0, 2.4, 35)]
+    ],
+    (2048, "MFNG"): [metric_free(*x) for x in [(0.1, 0.4, 8), (0.03, 0.3, 8), (0.1, 0.8, 20)]],
     (256, "Kronecker"): [
         kronecker(40, *x) for x in [(0.12, 0.18, 40), (0.12, 0.27, 40), (0.06, 0.14, 40)]
     ],
     (256, "SML"): [plain(*x) for x in [(0, 1.1, 100), (0, 1.6, 100), (0.5, 1.1, 100)]],
-    (256, "MFNG"): [metric_free(EXACT, *x) for x in [(0.3, 0.3, 8), (1, 1, 8), (0.3, 0.5, 8)]],
+    (256, "MFNG"): [metric_free(*x) for x in [(0.3, 0.3, 8), (1, 1, 8), (0.3, 0.5, 8)]],
 }
 
 
@@ -77,6 +79,9 @@ def climb(size: int, name: str, options: argparse.Namespace) -> tuple[int, list[
         gap = TARGET - runs[-1]["test"]
         doublings = np.clip((gap + math.copysign(0.5, gap)) / NATS_A_DOUBLING, -1, 1.5)
         runs.append(run(best, round(runs[-1]["updates"] * 2 ** float(doublings) / 10) * 10))
+    ends = [x["updates"] for x in runs[-2:]]
+    if max(ends) > 2 * min(ends):  # the curve bends, so a long chord would cross too late
+        runs.append(run(best, round(min(ends) ** 0.3 * max(ends) ** 0.7 / 10) * 10))
     return best, sorted(runs, key=lambda x: x["updates"])
 
 
