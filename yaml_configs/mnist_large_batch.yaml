@@ -6,7 +6,7 @@
   positive_phase: !obj:mfng.MeanField {steps: 2},
   negative_phase: !obj:mfng.PersistentChains {chains: 2048, steps: 6, marginalize: true},
   direction: !obj:mfng.KroneckerNaturalGradient {damping: 0.1, rank: 48},
-  learning_rate: 0.3,
+  learning_rate: 0.5,
   schedule: !obj:mfng.Linear {warmup: 0.05, power: 1.5},
   rate_multipliers: {W2: 0.2, bias2: 0.3},
   max_kl: 8,

@@ -73,8 +73,9 @@ def climb(size: int, name: str, options: argparse.Namespace) -> tuple[int, list[
     rate falls to zero over a run, so each length is a run of its own.
     """
     run, first = functools.partial(attempt, size, name, options=options), TUNING_UPDATES[size]
-    best = max(range(len(SETTINGS[size, name])), key=lambda index: run(index, first)["score"])
-    runs = [run(best, first)]
+    tuning = [run(index, first) for index in range(len(SETTINGS[size, name]))]
+    best = int(np.argmax([x["score"] for x in tuning]))
+    runs = [tuning[best]]
     while len({x["test"] > TARGET for x in runs}) < 2 and len(runs) < MOST_RUNS:
         gap = TARGET - runs[-1]["test"]
         doublings = np.clip((gap + math.copysign(0.5, gap)) / NATS_A_DOUBLING, -1, 1.5)
@@ -82,7 +83,11 @@ def climb(size: int, name: str, options: argparse.Namespace) -> tuple[int, list[
     ends = [x["updates"] for x in runs[-2:]]
     if max(ends) > 2 * min(ends):  # the curve bends, so a long chord would cross too late
         runs.append(run(best, round(min(ends) ** 0.3 * max(ends) ** 0.7 / 10) * 10))
-    return best, sorted(runs, key=lambda x: x["updates"])
+    # A shared machine only ever adds time, so the quickest run says what an update costs.
+    pace = min(x["seconds"] / x["updates"] for x in [*tuning, *runs])
+    return best, sorted(
+        (x | {"seconds": pace * x["updates"]} for x in runs), key=lambda x: x["updates"]
+    )
 
 
 def crossing(runs: list[dict], key: str) -> str:
