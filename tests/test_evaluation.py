@@ -10,9 +10,9 @@ from zoo import make
 import mfng
 from mfng.evaluation.kernel_pca import SCALES, analyze_features
 from mfng.evaluation.likelihood import Evaluator, Settings
-from mfng.evaluation.paths import Paths, respace
 from mfng.evaluation.verdict import Round, bennett, judge
 from mfng.sampling.draw import decode
+from mfng.sampling.paths import Paths, respace
 
 
 def small(seed, scale):

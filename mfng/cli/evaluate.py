@@ -121,7 +121,12 @@ def register(commands: Any) -> None:
     add_workers(likelihood, "share out the AIS chains")
 
     fit = add_command(commands, check_command, *MODEL, "--data", "--json", "--seed")
-    add_settings(fit, check, samples="how many (2,000 to 10,000, by size)", steps="sweeps for each")
+    add_settings(
+        fit,
+        check,
+        samples="how many (2,000 to 10,000, by size)",
+        steps="sweeps for each (600 to 2,000)",
+    )
     fit.add_argument("--out", type=Path, metavar="PICTURE", help="also draw the comparison")
 
     layers = add_command(commands, layers_command, *MODEL, "--data", "--json", "--seed")

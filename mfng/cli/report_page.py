@@ -19,7 +19,7 @@ from mfng.coding.values import to_series
 from mfng.config.load import run_dataset
 from mfng.config.saved import load
 from mfng.errors import UserError
-from mfng.evaluation.check import CHECK_STEPS, compare
+from mfng.evaluation.check import compare, default_effort
 from mfng.evaluation.kernel_pca import analyze_layers
 from mfng.evaluation.likelihood import Evaluator, Settings
 from mfng.evaluation.result import kind_of_figure
@@ -104,7 +104,9 @@ def _describe_run(name: str, folder: RunFolder, trust: bool) -> dict[str, Any]:
         rows = Rows(table_of(dataset), model)
     except UserError as error:
         dataset, rows, run["note"] = None, None, f"What needs the data is left out: {error}"
-    drawn = decode(model, draw_states(model, _SAMPLES if rows else _PICTURED, CHECK_STEPS))
+    drawn = decode(
+        model, draw_states(model, _SAMPLES if rows else _PICTURED, default_effort(model)[1])
+    )
     if rows:
         result = compare(rows, drawn)
         run["check"] = result.summary()

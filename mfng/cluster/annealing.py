@@ -10,10 +10,10 @@ import numpy as np
 from mfng.cluster.launch import LOG, last_words, run_on_files
 from mfng.cluster.pool import Pool
 from mfng.errors import UserError
-from mfng.evaluation.paths import Paths
 from mfng.graph.backend import current_backend
 from mfng.model import Arrays, Model
 from mfng.sampling.base_model import BaseArrays
+from mfng.sampling.paths import Paths
 from mfng.storage.archive import archive_bytes, strip_prefix
 from mfng.storage.describe import Describer, describe_model
 

@@ -18,11 +18,11 @@ from mfng.config.load import load_config, load_trainers
 from mfng.config.saved import load
 from mfng.errors import UserError
 from mfng.evaluation.likelihood import evaluate
-from mfng.evaluation.paths import anneal_both_ways
 from mfng.evaluation.result import as_json
 from mfng.graph.backend import use_backend
 from mfng.model import copy_model
 from mfng.sampling.annealing import Annealer
+from mfng.sampling.paths import anneal_both_ways
 from mfng.storage.archive import (
     read_archive,
     strip_prefix,

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 from scipy.special import logsumexp
 
-from mfng.evaluation.paths import Paths, anneal_both_ways, next_starts, respace, tilt
 from mfng.evaluation.result import Evaluation
 from mfng.evaluation.verdict import Round, judge
 from mfng.model import Arrays, Model
@@ -15,10 +14,10 @@ from mfng.progress import Progress, log
 from mfng.sampling.annealing import Annealer, schedule
 from mfng.sampling.bounds import MeanFieldBound
 from mfng.sampling.modes import Modes, base_around, find_modes, joined, search_starts
+from mfng.sampling.paths import Paths, anneal_both_ways, next_starts, respace, run_pilots, tilt
 from mfng.sampling.population import cool
 
 GROWTH = 4
-_MOST_PILOTS, _EVEN_MODES = 8, 0.05  # the variance that modes may add to the log weights
 _MOST_MODES, _MODE_CHAINS, _MODE_STEPS = 16, 16, 1000
 
 
@@ -75,17 +74,12 @@ class PartitionEstimator:
         base = base_around(self.model, rows.mean(axis=0), rows.var(axis=0))
         chosen = np.resize(np.random.default_rng(seed).permutation(len(rows)), chains)
         starts = {name: x[chosen] for name, x in states.items()}
-        betas, rounds, so_far = schedule(lengths[0] // 4 + 1), list[Round](), ""
+        rounds, so_far = list[Round](), ""
         tried = [search_starts(self.model, seed), starts]
         log.info("AIS: short runs to space the temperatures and to balance the modes")
-        for pilot in range(1, _MOST_PILOTS + 1):
-            paths = self.anneal(base, starts, betas, (seed, 7, pilot), lambda fraction: None)
-            base, uneven = tilt(self.model, base, betas, paths)
-            starts = next_starts(paths, (seed, 7, pilot))
-            if uneven < _EVEN_MODES or pilot == _MOST_PILOTS:
-                break
-            betas = respace(betas, paths, len(betas) - 1)
-
+        base, starts, betas, paths = run_pilots(
+            self.anneal, self.model, base, starts, lengths[0] // 4 + 1, seed
+        )
         tried.append(starts)
         seeds = {name: np.vstack([x[name][:128] for x in tried]) for name in starts}
         bound = float(np.fmax.reduce(self._mean_field(seeds)[1]))

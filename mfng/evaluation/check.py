@@ -23,7 +23,7 @@ from mfng.tables.table import table_of
 
 _SAMPLED_UNITS, _SAMPLE_RANGE = 4e6, (2000, 10_000)
 _WORST = 3
-CHECK_STEPS = 600
+_STEPS_A_UNIT, _STEP_RANGE = 3, (600, 2000)
 
 
 @dataclass(frozen=True)
@@ -130,9 +130,11 @@ def compare(rows: Rows, drawn: np.ndarray) -> Check:
     return Check(len(data.cells), len(drawn), comparisons, histograms, nearest)
 
 
-def default_samples(model: Model) -> int:
+def default_effort(model: Model) -> tuple[int, int]:
+    """Samples, and sweeps for each. Larger models cost more, and mix more slowly."""
     width = sum(layer.width for layer in model.layers)
-    return int(np.clip(round(_SAMPLED_UNITS / width, -3), *_SAMPLE_RANGE))
+    samples = np.clip(round(_SAMPLED_UNITS / width, -3), *_SAMPLE_RANGE)
+    return int(samples), int(np.clip(_STEPS_A_UNIT * width, *_STEP_RANGE))
 
 
 @checked
@@ -140,7 +142,7 @@ def check(
     model: Model,
     data: Any,
     samples: Annotated[Count, pydantic.Field(ge=10, le=10**6)] | None = None,
-    steps: Count = CHECK_STEPS,
+    steps: Count | None = None,
     seed: Natural = 0,
 ) -> Check:
     """Compare a model's samples with the data, and measure each gap against sampling noise.
@@ -152,7 +154,7 @@ def check(
         model: It is left as it is.
         data: A path, an array, a sparse matrix, a DataFrame or a dataset.
         samples: How many to draw: by default 10,000, or down to 2,000 for a large model.
-        steps: Sweeps for each.
+        steps: Sweeps for each: by default 600, or up to 2,000 for a large model.
         seed: Decides all draws.
 
     Example:
@@ -162,6 +164,7 @@ def check(
         >>> result.summary()["misfit"]["pairs"] > 10  # an untrained model has no correlations
         True
     """
-    rows, samples = Rows(table_of(as_dataset(data)), model), samples or default_samples(model)
+    rows, usual = Rows(table_of(as_dataset(data)), model), default_effort(model)
+    samples, steps = samples or usual[0], steps or usual[1]
     log.info("Drawing %s samples", f"{samples:,}")
     return compare(rows, decode(model, draw_states(model, samples, steps, seed)))

@@ -9,13 +9,13 @@ from scipy.optimize import brentq
 from scipy.special import expit, logsumexp, stdtrit
 
 from mfng.evaluation.result import Evaluation, only_log_z
+from mfng.sampling.paths import teams
 
 MAX_STDERR = 0.1
 MAX_GAP = 0.2  # nats between the estimate and forward AIS's, and of the bound above it
 MAX_MISSED = 0.1  # nats that unvisited modes may add
 MIN_OVERLAP = 20  # effective paths, below which an error cannot be estimated
 _CHANCE = 1  # nat
-_TEAMS = 16
 _ROUNDING = 1e-5  # of float32 sums, relative to log Z
 
 
@@ -26,11 +26,6 @@ class Round:
     forward: np.ndarray
     reverse: np.ndarray
     steps: int
-
-
-def teams(chains: int) -> list[np.ndarray]:
-    """Chains pass states on to the next run only within a team, so teams are independent."""
-    return np.array_split(np.arange(chains), max(min(chains, _TEAMS), chains // 64))
 
 
 def bennett(forward: np.ndarray, reverse: np.ndarray) -> tuple[float, float, float]:

@@ -1,5 +1,6 @@
 """Samples from a trained model, as arrays."""
 
+import functools
 import math
 
 import numpy as np
@@ -10,13 +11,14 @@ from mfng.graph.lock import exclusive
 from mfng.model import Arrays, Model, copy_model, visible_layers
 from mfng.sampling.annealing import Annealer, schedule
 from mfng.sampling.base_model import neutral_base
-from mfng.sampling.modes import base_around, find_modes, joined, search_starts
+from mfng.sampling.modes import base_around, by_layer, find_modes, joined, search_starts
+from mfng.sampling.paths import anneal_both_ways, respace, run_pilots
 from mfng.sampling.population import Population, cool, count_rows, merge, repeat_rows
 
 DEFAULT_STEPS = 2000
 CHUNK_ROWS = 2000
 _MIN_CHAINS = 256  # for weights to mean something, and all that thinning uses
-_PILOT_CHAINS, _PILOT_ROWS = 32, 4
+_PILOT_CHAINS, _PILOT_ROWS, _BALANCING_CHAINS = 32, 4, 128
 _SHARES_ON = (0.1, 0.5, 0.9)  # of binary units, where the first trials start
 _DECISIVE_NATS = 10
 _MOST_MODES, _MIN_MODE_SHARE = 8, 0.01
@@ -41,7 +43,18 @@ class _Strata:
         starts = search_starts(model, seed)
         sweeps = min(steps // 100 + 1, 20)
         self.modes = find_modes(annealer, starts, ends.mean(axis=0), _MOST_MODES, sweeps, seed)
-        self.bases = [base_around(model, ends.mean(axis=0), ends.var(axis=0)), *self.modes.bases]
+        main, _, betas, paths = run_pilots(
+            functools.partial(anneal_both_ways, annealer),
+            model,
+            base_around(model, ends.mean(axis=0), ends.var(axis=0)),
+            by_layer(model, np.resize(ends, (_BALANCING_CHAINS, ends.shape[1]))),
+            steps // 8 + 1,
+            seed,
+        )
+        self.bases, self.betas = (
+            [main, *self.modes.bases],
+            respace(betas, paths, max(steps // 2, 1)),
+        )
         few = np.linspace(0, count_rows(given), _PILOT_ROWS, endpoint=False).astype(int)
         given = given and {name: x[np.unique(few)] for name, x in given.items()}
         self.shares = self._weigh(short, seed, given) if self.modes.bases else {}
@@ -57,14 +70,14 @@ class _Strata:
         shares = np.exp(own - np.maximum(main.log_z, logsumexp(own, axis=0))).max(axis=1)
         return {i: 1.0 if given else x for i, x in enumerate(shares, 1) if x > _MIN_MODE_SHARE}
 
-    def draw(
-        self, count: int, betas: np.ndarray, seed: tuple[int, ...], given: Arrays | None
-    ) -> Arrays:
+    def draw(self, count: int, seed: tuple[int, ...], given: Arrays | None) -> Arrays:
         """So many states for each given row."""
 
         def cooled(regions: list[int], chains: float) -> list[Population]:
             bases, key = [self.bases[x] for x in regions], (*seed, regions[0])
-            return cool(self.annealer, bases, betas, math.ceil(chains), key, given, resample=True)
+            return cool(
+                self.annealer, bases, self.betas, math.ceil(chains), key, given, resample=True
+            )
 
         least, parts = max(_MIN_CHAINS / count_rows(given), _MIN_RIVALS * bool(self.shares)), []
         [main] = cooled([0], max(least, count))
@@ -109,7 +122,7 @@ def draw_states(
         part = given and {name: x[block] for name, x in given.items()}
         for first in range(0, chains, width):
             size, key = min(width, chains - first), (seed, 3, top, first)
-            state = strata.draw(size, schedule(max(steps // 2, 1)), key, part)
+            state = strata.draw(size, key, part)
             held = repeat_rows(part, size)
             for look in range(looks):
                 sweeps = thin if look and thin else steps // 2

@@ -14,12 +14,12 @@ from threadpoolctl import threadpool_limits
 import mfng
 from mfng.coding.rows import Rows
 from mfng.evaluation.likelihood import Evaluator, Settings
-from mfng.evaluation.paths import anneal_both_ways
 from mfng.evaluation.result import only_log_z
 from mfng.sampling.annealing import schedule
 from mfng.sampling.base_model import fit_base
 from mfng.sampling.bounds import MeanFieldBound
 from mfng.sampling.modes import search_starts
+from mfng.sampling.paths import anneal_both_ways
 from mfng.storage.archive import write_atomically
 from mfng.tables.table import table_of
 

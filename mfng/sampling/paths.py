@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mfng.evaluation.verdict import teams
 from mfng.model import Arrays, Model
-from mfng.sampling.annealing import Annealer, segments
+from mfng.sampling.annealing import Annealer, schedule, segments
 from mfng.sampling.base_model import BaseArrays
 from mfng.sampling.modes import by_layer, joined
 
-_SEGMENTS = 32
+_SEGMENTS, _TEAMS = 32, 16
+_MOST_PILOTS, _EVEN_MODES = 8, 0.05  # the variance that modes may add to the log weights
 _FIXED_SHARE = 0.25  # of the temperatures, which keep the default spacing whatever a run showed
 _REGRESSED_CHAINS, _MOST_LEVERAGE = 256, 3
 
@@ -68,6 +68,11 @@ def respace(betas: np.ndarray, paths: Paths, steps: int) -> np.ndarray:
     return np.interp(np.linspace(0, 1, steps + 1), places, knots)
 
 
+def teams(chains: int) -> list[np.ndarray]:
+    """Chains pass states on to the next run only within a team, so teams are independent."""
+    return np.array_split(np.arange(chains), max(min(chains, _TEAMS), chains // 64))
+
+
 def next_starts(paths: Paths, seed: tuple[int, ...]) -> Arrays:
     """Each reverse chain chooses, by weight, between its start and the forward ends of its team.
     That leaves the model's distribution as it is, and so brings starts from the data towards it,
@@ -110,3 +115,25 @@ def tilt(
     changes = by_layer(model, slopes / np.clip(felt, 1 / _MOST_LEVERAGE, 1))
     leaning = {name: (field + changes[name], *rest) for name, (field, *rest) in base.items()}
     return leaning, float((weights**2).mean() - errors.min())
+
+
+def run_pilots(
+    anneal: Callable[..., Paths],
+    model: Model,
+    base: BaseArrays,
+    starts: Arrays,
+    steps: int,
+    seed: int,
+) -> tuple[BaseArrays, Arrays, np.ndarray, Paths]:
+    """Short runs, until the modes are balanced. Returns the base and the starts to go on with, and
+    the last run's temperatures and paths.
+    """
+    betas = schedule(steps)
+    for pilot in range(1, _MOST_PILOTS + 1):
+        paths = anneal(base, starts, betas, (seed, 7, pilot), lambda fraction: None)
+        base, uneven = tilt(model, base, betas, paths)
+        starts = next_starts(paths, (seed, 7, pilot))
+        if uneven < _EVEN_MODES or pilot == _MOST_PILOTS:
+            break
+        betas = respace(betas, paths, steps)
+    return base, starts, betas, paths
