@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import expit, logsumexp, stdtrit
 
 from mfng.evaluation.result import Evaluation, only_log_z
@@ -32,6 +31,7 @@ def bennett(forward: np.ndarray, reverse: np.ndarray) -> tuple[float, float, flo
     """Bennett's (1976) ratio for arrays of runs by chains: log Z, its standard error, and how many
     paths were such that either direction could have taken them.
     """
+    from scipy.optimize import brentq  # slow to import
 
     def imbalance(log_z: float) -> float:
         ahead, behind = -np.logaddexp(0, log_z - forward), -np.logaddexp(0, reverse - log_z)
