@@ -1,6 +1,7 @@
 """Entry point: results go to standard output, progress and errors to standard error."""
 
 import argparse
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -40,6 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     results.handlers, results.propagate = [logging.StreamHandler(sys.stdout)], False
     log.setLevel(logging.DEBUG if getattr(options, "debug", False) else logging.INFO)
+    gc.freeze()  # searching the imported modules for garbage takes a tenth of the start-up
     try:
         with (
             logging_redirect_tqdm([log]),
@@ -59,6 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("mfng: interrupted.", file=sys.stderr)
         return 128 + getattr(interrupt, "number", 2)
     finally:
+        gc.unfreeze()
         log.removeHandler(handler)
         results.handlers, results.propagate = [], True
         log.setLevel(logging.NOTSET)
