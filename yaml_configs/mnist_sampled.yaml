@@ -1,5 +1,6 @@
 # An RBM on MNIST binarized by sampling, the literature's benchmark. It needs the grey pixels:
-# --set dataset.path=FOLDER, with MNIST's IDX files. See docs/speed.md.
+# --set dataset.path=FOLDER, with MNIST's IDX files. See docs/speed.md, which also says
+# how to turn a test set whose digits are stored by columns.
 !obj:mfng.Trainer {
   dataset: !obj:mfng.datasets.MNIST {which_set: train, binarize: sample, path: null},
   model: !obj:mfng.DBM {layer_sizes: [784, 500], weight_scale: 0.05, hidden_bias: -3},
