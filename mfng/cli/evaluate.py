@@ -120,14 +120,14 @@ def register(commands: Any) -> None:
     likelihood.add_argument("--per-row", type=Path, metavar="FILE", help="save each row's score")
     add_workers(likelihood, "share out the AIS chains")
 
-    fit = add_command(commands, check_command, *MODEL, "--data", "--json", "--seed")
+    comparison = add_command(commands, check_command, *MODEL, "--data", "--json", "--seed")
     add_settings(
-        fit,
+        comparison,
         check,
         samples="how many (2,000 to 10,000, by size)",
         steps="sweeps for each (600 to 2,000)",
     )
-    fit.add_argument("--out", type=Path, metavar="PICTURE", help="also draw the comparison")
+    comparison.add_argument("--out", type=Path, metavar="PICTURE", help="also draw the comparison")
 
     layers = add_command(commands, layers_command, *MODEL, "--data", "--json", "--seed")
     layers.add_argument("--labels", metavar="FILE", help="one label for each row of DATA")

@@ -24,7 +24,7 @@ class Evaluation:
         rows: How many were scored.
         log_z_forward: The estimate of AIS from independent units to the model.
         log_z_reverse: That of AIS from the data back to independent units.
-        log_z_stderr: Its standard error.
+        log_z_stderr: The standard error of `log_z`.
         log_z_lower_bound: The best mean-field bound on log Z.
         effective_samples: Of the chains, in the worse direction.
         ais_steps: Temperatures of the last run.

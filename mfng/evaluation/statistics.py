@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -66,8 +67,13 @@ class Side:
         known, weights = np.nan_to_num(terms), self.weights
         return self.from_sums(weights @ ~np.isnan(terms), weights @ known, weights @ known**2)
 
+    @cached_property
     def centered(self) -> np.ndarray:
         return np.asarray(self.cells - self.average(self.cells)[0], np.float32)
+
+    @cached_property
+    def variances(self) -> np.ndarray:
+        return np.nan_to_num(self.average(self.centered**2)[0])
 
     def products(self, cells: np.ndarray) -> Estimate:
         seen, known = (~np.isnan(cells)).astype(np.float32), np.nan_to_num(cells)
@@ -99,12 +105,11 @@ def means(names: Indicators, data: Side, model: Side) -> Comparison | None:
 
 def pairs(names: Indicators, data: Side, model: Side) -> Comparison | None:
     """Covariances between different columns."""
-    variances = np.nan_to_num(data.average(data.centered() ** 2)[0])
-    chosen = np.sort(np.argsort(-variances)[:MOST_PAIRED])
+    chosen = np.sort(np.argsort(-data.variances)[:MOST_PAIRED])
     first, second = np.nonzero(names.units[chosen][:, None] < names.units[chosen])
 
     def estimate(side: Side) -> Estimate:
-        mean, error = side.products(side.centered()[:, chosen])
+        mean, error = side.products(side.centered[:, chosen])
         return mean[first, second], error[first, second]
 
     def label(index: int) -> str:
@@ -115,13 +120,13 @@ def pairs(names: Indicators, data: Side, model: Side) -> Comparison | None:
 
 def triplets(names: Indicators, data: Side, model: Side) -> Comparison | None:
     """Third central moments of three different columns, drawn in proportion to their variances."""
-    odds = np.nan_to_num(data.average(data.centered() ** 2)[0]).astype(float) + 1e-9
+    odds = data.variances.astype(float) + 1e-9
     drawn = np.random.default_rng(0).choice(len(odds), (MOST_TRIPLETS, 3), p=odds / odds.sum())
     drawn = np.unique(np.sort(drawn), axis=0)
     drawn = drawn[(np.diff(names.units[drawn]) != 0).all(axis=1)]
 
     def estimate(side: Side) -> Estimate:
-        cells = np.ascontiguousarray(side.centered().T)
+        cells = np.ascontiguousarray(side.centered.T)
         parts = [side.average(cells[x].prod(axis=1).T) for x in np.array_split(drawn, 64)]
         return np.hstack([x[0] for x in parts]), np.hstack([x[1] for x in parts])
 

@@ -9,6 +9,7 @@ from mfng.model import Arrays, Model
 from mfng.sampling.annealing import Annealer, schedule, segments
 from mfng.sampling.base_model import BaseArrays
 from mfng.sampling.modes import by_layer, joined
+from mfng.sampling.population import count_rows
 
 _SEGMENTS, _TEAMS = 32, 16
 _MOST_PILOTS, _EVEN_MODES = 8, 0.05  # the variance that modes may add to the log weights
@@ -49,7 +50,7 @@ def anneal_both_ways(
             tick(done / (2 * steps))
         return state, np.column_stack(gains)
 
-    state, base_log_z = annealer.begin(len(next(iter(starts.values()))), base, (*seed, 1))
+    state, base_log_z = annealer.begin(count_rows(starts), base, (*seed, 1))
     ends, forward = walk(state, parts, 2)
     # Staying at beta = 1 for a while turns the data into samples of the model.
     origins = annealer.stay(starts, steps // 10 + 1, (*seed, 3))
