@@ -13,8 +13,9 @@ from mfng.evaluation.kernel_pca import analyze_layers
 from mfng.evaluation.likelihood import evaluate
 from mfng.evaluation.result import Evaluation
 from mfng.fitting.fit import fit
-from mfng.inference.couplings import couplings
+from mfng.inference.couplings import coupling_errors, couplings
 from mfng.inference.impute import impute
+from mfng.inference.probabilities import probabilities
 from mfng.inference.sample import sample
 from mfng.inference.transform import transform
 from mfng.model import Layer, Model
@@ -44,7 +45,7 @@ from mfng.training.phases import (
 from mfng.training.rules import UpdateRule
 from mfng.training.schedules import Constant, InverseTime, Linear, Schedule
 from mfng.training.trainer import Trainer
-from mfng.units import Bernoulli, Categorical, Gaussian, Spin, Units
+from mfng.units import Bernoulli, Binomial, Categorical, Gaussian, Poisson, Rectified, Spin, Units
 
 __version__ = "0.1.0"
 
@@ -53,6 +54,7 @@ __all__ = [
     "DBM",
     "SML",
     "Bernoulli",
+    "Binomial",
     "BoltzmannMachine",
     "Callback",
     "Categorical",
@@ -79,7 +81,9 @@ __all__ = [
     "NegativePhase",
     "ParallelTempering",
     "PersistentChains",
+    "Poisson",
     "PositivePhase",
+    "Rectified",
     "Run",
     "SamplePicture",
     "SampleSpace",
@@ -97,6 +101,7 @@ __all__ = [
     "check",
     "check_model",
     "conditioning",
+    "coupling_errors",
     "couplings",
     "datasets",
     "evaluate",
@@ -105,6 +110,7 @@ __all__ = [
     "impute",
     "load",
     "load_config",
+    "probabilities",
     "sample",
     "symmetric",
     "transform",

@@ -22,7 +22,7 @@ from mfng.component import Component, Count
 from mfng.errors import UserError
 from mfng.graph.rewrite import substitute
 from mfng.graph.tree import Tensor, Tree
-from mfng.units import Bernoulli, Units
+from mfng.units import Bernoulli, Gaussian, Units, ragged_widths
 
 DType: TypeAlias = Literal["float32", "float64"]
 Arrays: TypeAlias = dict[str, np.ndarray]
@@ -60,6 +60,9 @@ class Layer(Component):
         units: Their kind.
         visible: Whether the layer takes columns of the data. Visible layers take them in order.
         lateral: Whether its units interact with each other, so that they are sampled in turn.
+        given: Whether it is an input, on which all else is conditional. It takes columns as a
+            visible layer does, and holds any real numbers, or categories if `units` says so. The
+            energy may be any function of it.
 
     Example:
         >>> import mfng
@@ -72,14 +75,19 @@ class Layer(Component):
     units: Units = Bernoulli()
     visible: bool = False
     lateral: bool = False
+    given: bool = False
 
     def __post_init__(self) -> None:
+        if self.given:
+            self.visible, self.lateral = True, False
+            self.units = self.units if self.units.value_kind == "categorical" else Gaussian()
         self.units.count_levels(self.size)  # fails if the units were made for another size
 
     @property
     def width(self) -> int:
         """Columns of the layer's state: its size, times the categories of one-hot units."""
-        return self.size * self.units.columns_per_unit
+        widths = ragged_widths(self.units)
+        return self.size * self.units.columns_per_unit if widths is None else int(widths.sum())
 
 
 @dataclass
@@ -123,7 +131,7 @@ class Model(Component):
         self.dtype = dtype
         if len({layer.name for layer in self.layers}) < len(self.layers):
             raise UserError(f"{type(self).__name__}: two layers share a name. Rename one.")
-        if not any(layer.visible for layer in self.layers):
+        if not any(layer.visible and not layer.given for layer in self.layers):
             raise UserError(f"{type(self).__name__} has no layer for the data. Set visible=True.")
         self.params: Tree = {}
         self.offsets: Tree = {}
@@ -215,7 +223,17 @@ def is_untouched(model: Model) -> bool:
 
 
 def visible_layers(model: Model) -> list[Layer]:
+    """Those that take columns of the data, inputs included."""
     return [layer for layer in model.layers if layer.visible]
+
+
+def input_layers(model: Model) -> list[Layer]:
+    return [layer for layer in model.layers if layer.given]
+
+
+def random_layers(model: Model) -> list[Layer]:
+    """All that the model gives a distribution."""
+    return [layer for layer in model.layers if not layer.given]
 
 
 def _variables(model: Model) -> Tree:

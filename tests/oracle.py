@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
-from scipy.special import logsumexp
+from scipy.special import comb, factorial, logsumexp
 
 import mfng
 from mfng.component import arguments_of
@@ -15,6 +15,10 @@ from mfng.model import visible_layers
 
 ROOT = Path(__file__).resolve().parents[1]
 GRID = np.arange(-9, 9.01, 0.5)  # the trapezoid rule is near exact for a Gaussian
+
+NODES, NODE_WEIGHTS = np.polynomial.legendre.leggauss(24)
+HALF_LINE, HALF_LINE_WEIGHTS = 5 * (NODES + 1), 5 * NODE_WEIGHTS  # from 0 to 10
+INPUTS = np.array([0.25, 1.5])  # each is taken to be equally likely
 
 
 def run(outputs):
@@ -39,7 +43,7 @@ def like_params(model, vector):
 def randomize(model, seed=0, scale=0.7):
     generator = np.random.default_rng(seed)
     for name, parameter in model.params.items():
-        size = 0.1 if name.startswith("log_variance") else scale
+        size = 0.1 if name.startswith("log_variance") else scale * getattr(model, "gentleness", 1)
         parameter.set_value(
             generator.normal(0, size, parameter.get_value().shape).astype(model.dtype)
         )
@@ -51,10 +55,32 @@ def randomize(model, seed=0, scale=0.7):
 def unit_values(layer):
     """For each unit, the rows of the values that it can take."""
     if isinstance(layer.units, mfng.Categorical):
-        counts = np.broadcast_to(arguments_of(layer.units)["categories"], layer.size)
-        return [np.eye(counts.max())[:count] for count in counts]
-    values = {mfng.Bernoulli: [0.0, 1.0], mfng.Spin: [-1.0, 1.0], mfng.Gaussian: GRID}
+        arguments = arguments_of(layer.units)
+        counts = np.broadcast_to(arguments["categories"], layer.size)
+        return [np.eye(count if arguments["packed"] else counts.max())[:count] for count in counts]
+    values = {
+        mfng.Bernoulli: [0.0, 1.0],
+        mfng.Spin: [-1.0, 1.0],
+        mfng.Gaussian: INPUTS if layer.given else GRID,
+        mfng.Rectified: HALF_LINE,
+        mfng.Poisson: np.arange(30.0),
+        mfng.Binomial: np.arange(getattr(layer.units, "trials", 0) + 1.0),
+    }
     return [np.array(values[type(layer.units)])[:, None]] * layer.size
+
+
+def cell_sizes(layer, states):
+    """The weights of the quadrature over real units."""
+    if isinstance(layer.units, mfng.Rectified):
+        return np.interp(states, HALF_LINE, HALF_LINE_WEIGHTS)
+    is_real = isinstance(layer.units, mfng.Gaussian) and not layer.given
+    return np.full(states.shape, GRID[1] - GRID[0] if is_real else 1)
+
+
+def base_measure(layer, states):
+    if isinstance(layer.units, mfng.Binomial):
+        return comb(layer.units.trials, states)
+    return 1 / factorial(states) if isinstance(layer.units, mfng.Poisson) else 1
 
 
 class Oracle:
@@ -73,40 +99,50 @@ class Oracle:
         }
         index = np.indices([len(x) for x in each.values()]).reshape(len(each), -1)
         self.states = {name: x[rows] for (name, x), rows in zip(each.items(), index, strict=True)}
-        real = sum(x.size for x in model.layers if isinstance(x.units, mfng.Gaussian))
-        self.log_cell = real * np.log(GRID[1] - GRID[0])
+        self.log_measure = sum(
+            np.log(cell_sizes(layer, x) * base_measure(layer, x)).sum(axis=1)
+            for layer, x in zip(model.layers, self.states.values(), strict=True)
+        )
+        self.inputs = [layer.name for layer in model.layers if layer.given]
 
     def energy(self, states):
         return self._energy(*(states[layer.name] for layer in self.model.layers)).astype(float)
 
     def log_weights(self):
         """Measured from the state of all zeros, as the library's are."""
-        zero = {name: 0 * x[:1] for name, x in self.states.items()}
-        return self.energy(zero) - self.energy(self.states)
+        rows = slice(None if self.inputs else 1)
+        zero = {name: (name in self.inputs) * x[rows] for name, x in self.states.items()}
+        return self.energy(zero) - self.energy(self.states) + self.log_measure
 
-    def log_z(self):
-        return logsumexp(self.log_weights()) + self.log_cell
+    def inputs_of(self, known):
+        return {name: known[name] for name in self.inputs}
+
+    def log_z(self, known=None):
+        return logsumexp(self.log_weights()[self.matching(self.inputs_of(known))])
 
     def matching(self, known):
         """Which states agree with one row of each given layer, apart from its NaN cells."""
         agrees = [((self.states[n] == x) | np.isnan(x)).all(axis=1) for n, x in known.items()]
-        return np.all(agrees, axis=0) if known else np.ones(len(self.log_weights()), bool)
+        return np.all(agrees, axis=0) if known else np.ones(len(self.log_measure), bool)
 
     def probabilities(self, known=None):
+        if self.inputs and not known:
+            rows = np.unique(np.hstack([self.states[name] for name in self.inputs]), axis=0)
+            [name] = self.inputs
+            return np.mean([self.probabilities({name: row}) for row in rows], axis=0)
         log_weights = np.where(self.matching(known or {}), self.log_weights(), -np.inf)
         return np.exp(log_weights - logsumexp(log_weights))
 
     def log_likelihood(self, known):
-        observed = sum(
-            (~np.isnan(known[x.name])).sum()
+        mass = self.probabilities(self.inputs_of(known))[self.matching(known)].sum()
+        cells = [
+            cell_sizes(x, known[x.name])[~np.isnan(known[x.name])]
             for x in visible_layers(self.model)
-            if isinstance(x.units, mfng.Gaussian)
-        )
-        mass = np.log(self.probabilities()[self.matching(known)].sum())
-        return mass - observed * np.log(GRID[1] - GRID[0])
+        ]
+        return np.log(mass) - np.log(np.hstack(cells)).sum()
 
-    def sample(self, count, seed=0):
-        probabilities = self.probabilities()
+    def sample(self, count, seed=0, known=None):
+        probabilities = self.probabilities(known)
         chosen = np.random.default_rng(seed).choice(len(probabilities), count, p=probabilities)
         return {name: x[chosen] for name, x in self.states.items()}
 

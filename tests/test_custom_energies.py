@@ -3,13 +3,14 @@
 import re
 
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 import pytest
-from oracle import ROOT, Oracle, assert_moments
+from oracle import ROOT, Oracle, assert_moments, flat
 from zoo import make
 
 import mfng
-from mfng.model import copy_model
+from mfng.model import arrays_of, copy_model
 from mfng.sampling.draw import decode
 from mfng.training.loop import Loop
 
@@ -30,11 +31,8 @@ def custom(energy, units=None, lateral=False):
     ("energy", "options", "words"),
     [
         (lambda x, w: (x @ mfng.symmetric(w) * x).sum(1), {}, "lateral=True"),
-        (lambda x, w: (x @ w * x).sum(1), {"lateral": True}, "multiply itself"),
-        (lambda x, w: pt.tanh(x @ w).sum(1), {}, "not linear"),
-        (lambda x, w: ((x > 0.5) @ w).sum(1), {}, "not linear"),
-        (lambda x, w: abs(x @ w).sum(1), {}, "not linear"),
-        (lambda x, w: (pt.maximum(x, 0) @ w).sum(1), {"units": mfng.Spin()}, "not linear"),
+        (lambda x, w: pt.tanh(x @ w).sum(1), {"units": mfng.Poisson()}, "not linear"),
+        (lambda x, w: ((x > 9) @ w).sum(1), {"units": mfng.Poisson()}, "not linear"),
         (lambda x, w: (x @ w).sum(), {}, "one value a row"),
         (lambda x, w: ((x - x.mean(0)) @ w).sum(1), {}, "other rows"),
         (lambda x, w: x.sum(1), {}, "does not use the parameter 'W'"),
@@ -52,7 +50,7 @@ def test_a_wrong_energy_is_explained_and_never_trains(energy, options, words):
         mfng.Trainer(mfng.datasets.Array(np.eye(3)), custom(energy, **options))
 
 
-def test_lateral_categorical_units_need_whole_blocks_removed():
+def test_couplings_within_one_unit_are_said_to_be_slow(caplog):
     units = mfng.Categorical(2)
 
     def potts(given):
@@ -61,8 +59,9 @@ def test_lateral_categorical_units_need_whole_blocks_removed():
         )
 
     mfng.check_model(potts(units))
-    with pytest.raises(mfng.UserError, match="multiply itself"):
-        mfng.check_model(potts(None))
+    assert not caplog.text
+    mfng.check_model(potts(None))
+    assert "use mfng.symmetric" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -89,7 +88,7 @@ def test_a_third_order_model_keeps_its_offsets_fixed():
 
 def test_the_tutorial(cli, tmp_path):
     text = (ROOT / "docs/tutorial.md").read_text()
-    model, extras, use = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    model, extras, use, _ = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     [config] = re.findall(r"```yaml\n(.*?)```", text, re.DOTALL)
     assert (ROOT / "yaml_configs/low_rank.py").read_text().endswith(f"{model}\n\n{extras}")
     assert (ROOT / "yaml_configs/custom_energy.yaml").read_text().endswith(config)
@@ -210,3 +209,20 @@ def test_only_models_and_storage_name_a_particular_model():
         for path in files
         if re.search("DBM|BoltzmannMachine|Factored", re.sub('(?s)""".*?"""', "", path.read_text()))
     ]
+
+
+@pytest.mark.parametrize("name", ["conditional", "bent", "poisson", "rectified"])
+def test_the_c_back_end_takes_the_same_steps(name):
+    def train(backend):
+        model = make(name)
+        data = mfng.datasets.Array(decode(model, Oracle(model).sample(6)))
+        phases = {"positive_phase": mfng.Gibbs(1), "negative_phase": mfng.PersistentChains(6, 1)}
+        with pytensor.config.change_flags(
+            cxx=""
+        ):  # its rewrites and its scans, without a minute of g++
+            mfng.Trainer(
+                data, model, direction=mfng.SML(), updates=2, backend=backend, **phases
+            ).train()
+        return flat(arrays_of(model))
+
+    np.testing.assert_allclose(train("c"), train("python"), atol=1e-9)

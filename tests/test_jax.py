@@ -45,7 +45,10 @@ PHASES = [
 def some_rows(model):
     generator = np.random.default_rng(0)
     levels = [
-        n for x in visible_layers(model) for n in x.units.count_levels(x.size) or [0] * x.size
+        n
+        for x in visible_layers(model)
+        for n in x.units.count_levels(x.size)
+        or [3 * (x.given or x.units.value_range[0] == 0)] * x.size
     ]
     return np.column_stack(
         [np.arange(12) % n if n else generator.normal(size=12) for n in levels]
@@ -57,9 +60,12 @@ CASES = list(
     zip(
         ["deep", "rbm", "spins", "potts", "factored", "mixed", "tied"],
         itertools.cycle(DIRECTIONS),
-        [PHASES[index % 3] for index in range(7)],
+        itertools.cycle(PHASES),
     )
 )
+NEW_KINDS = ["conditional", "k_pairwise", "bent", "convolutional", "packed", "masked", "poisson"]
+CASES += [(x, DIRECTIONS[0], PHASES[0]) for x in [*NEW_KINDS, "binomial", "rectified"]]
+CASES += [("conditional", DIRECTIONS[2], PHASES[1])]
 
 
 @pytest.mark.parametrize(("name", "direction", "phases"), CASES, ids=[x[0] for x in CASES])

@@ -40,7 +40,7 @@ def test_a_dbm_has_one_factor_a_layer_and_a_pairwise_model_one_in_all():
     assert len(set(share_factors(mfng.BoltzmannMachine(4)).values())) == 1
 
 
-def test_rows_of_far_different_sizes_do_not_share_a_factor():
+def test_a_scaled_weight_takes_steps_that_are_scaled_down_alike():
     class Scaled(mfng.DBM):
         def energy(self, state):
             v, h = self.centered(state).values()
@@ -48,8 +48,11 @@ def test_rows_of_far_different_sizes_do_not_share_a_factor():
 
     model = Scaled([4, 3])
     model.add_parameter("U", (4, 3))
-    owners = share_factors(model)
-    assert owners["U", 0] != owners["W1", 0] and owners["U", 1] == owners["W1", 1]
+    model.params["W1"].set_value(start := np.eye(4, 3, dtype="f"))
+    mfng.Trainer(mfng.datasets.Array(np.eye(4)), model, updates=5).train()
+    scaled, plain = model.params["U"].get_value(), model.params["W1"].get_value() - start
+    assert abs(plain).max() > 1e-3
+    np.testing.assert_allclose(30 * scaled, plain, atol=1e-6)
 
 
 def test_the_defaults_cope_with_real_columns_that_are_not_standardized():

@@ -10,13 +10,14 @@ from zoo import MODELS, RING, make
 
 import mfng
 from mfng.energy.centering import find_biases, move_offsets
+from mfng.energy.factoring import score_structure
 from mfng.energy.graph import energy_graph
-from mfng.energy.scores import factor_scores
 from mfng.graph.function import constant
-from mfng.model import copy_model, visible_layers
+from mfng.model import copy_model, random_layers, visible_layers
 from mfng.sampling.chains import clamp, gibbs
 from mfng.sampling.distribution import Distribution
 from mfng.sampling.draw import decode, draw_states
+from mfng.units import column_owners
 
 CHAINS = 2000
 
@@ -37,8 +38,8 @@ def visible_row(oracle, hide_first=False):
     state = oracle.sample(1, seed=3)
     known = {layer.name: state[layer.name][0].copy() for layer in visible_layers(oracle.model)}
     if hide_first:
-        for layer in visible_layers(oracle.model):
-            known[layer.name][: layer.units.columns_per_unit] = np.nan
+        for layer in (x for x in visible_layers(oracle.model) if not x.given):
+            known[layer.name][column_owners(layer.units, layer.size) == 0] = np.nan
     return known
 
 
@@ -47,13 +48,12 @@ def test_conditionals(model):
     oracle = Oracle(model)
     state = oracle.sample(3)
     target = Distribution(energy_graph(model))
-    means = run(
-        {x.name: x.units.mean_state(target.natural(x.name, shared(state))) for x in model.layers}
-    )
-    for layer in model.layers:
+    layers = [x for x in random_layers(model) if x.name not in target.graph.nonlinear]
+    means = run({x.name: x.units.mean_state(target.natural(x.name, shared(state))) for x in layers})
+    for layer in layers:
         for row in range(3):
-            for first in range(0, layer.width, layer.units.columns_per_unit):
-                columns = slice(first, first + layer.units.columns_per_unit)
+            for unit in range(layer.size):
+                columns = column_owners(layer.units, layer.size) == unit
                 known = {name: x[row].copy() for name, x in state.items()}
                 known[layer.name][columns] = np.nan
                 expected = oracle.probabilities(known) @ oracle.states[layer.name][:, columns]
@@ -61,7 +61,11 @@ def test_conditionals(model):
 
 
 def test_free_sampler(model):
-    assert_moments(draw_states(model, CHAINS, steps=120), Oracle(model))
+    oracle = Oracle(model)
+    row = visible_row(oracle)
+    inputs = oracle.inputs_of(row)
+    given = inputs and {name: inputs.get(name, np.nan * x)[None] for name, x in row.items()}
+    assert_moments(draw_states(model, CHAINS, steps=120, given=given), oracle, inputs)
 
 
 @pytest.mark.parametrize("missing", [False, True])
@@ -76,7 +80,9 @@ def test_clamped_sampler(model, missing):
 def test_gradient_is_that_of_the_likelihood(model):
     oracle, graph = Oracle(model), energy_graph(model)
     known, states = visible_row(oracle), shared(oracle.states)
-    weights = constant(oracle.probabilities(known) - oracle.probabilities(), "float64")
+    weights = constant(
+        oracle.probabilities(known) - oracle.probabilities(oracle.inputs_of(known)), "float64"
+    )
     expected = -oracle.differentiate(lambda: oracle.log_likelihood(known))
     np.testing.assert_allclose(
         flat(run(graph.weighted_scores(states, weights))), expected, atol=1e-6
@@ -85,8 +91,8 @@ def test_gradient_is_that_of_the_likelihood(model):
 
 def test_metric_diagonal_and_exact_solve(model):
     oracle = Oracle(model)
-    states = oracle.sample(12)
-    dense = np.cov(oracle.scores(states).T, bias=True)
+    states = oracle.sample(12, known=oracle.inputs_of(visible_row(oracle)))
+    dense = np.cov(oracle.scores(states).T, bias=not oracle.inputs)
     vector = np.random.default_rng(1).normal(size=len(dense))
     metric, tree = mfng.Metric(model, shared(states)), shared(like_params(model, vector))
     np.testing.assert_allclose(flat(run(metric.matvec(tree))), dense @ vector, atol=1e-6)
@@ -99,15 +105,16 @@ def test_metric_diagonal_and_exact_solve(model):
 
 def test_marginal_metric_is_the_covariance_of_free_energy_gradients(model):
     oracle = Oracle(model)
-    states, summed = oracle.sample(6), energy_graph(model).summable(model.offsets)
+    states = oracle.sample(6, known=oracle.inputs_of(visible_row(oracle)))
+    summed = energy_graph(model).summable(energy_graph(model).with_fixed_variance())
     kept = [{n: x[row] for n, x in states.items() if n not in summed} for row in range(6)]
     groups = [oracle.matching(known) for known in kept]
 
     def free_energies():
-        energies = oracle.energy(oracle.states)
+        energies = oracle.energy(oracle.states) - oracle.log_measure
         return np.array([-logsumexp(-energies[group]) for group in groups])
 
-    dense = np.cov(oracle.differentiate(free_energies).T, bias=True)
+    dense = np.cov(oracle.differentiate(free_energies).T, bias=not oracle.inputs)
     vector = np.random.default_rng(1).normal(size=len(dense))
     metric = mfng.Metric(model, shared(states), marginalize=True)
     product = flat(run(metric.matvec(shared(like_params(model, vector)))))
@@ -120,24 +127,24 @@ def test_likelihood_by_every_method(model, missing):
     known = visible_row(oracle, missing)
     codes = decode(model, {name: x[None] for name, x in known.items()})
     if missing:
-        codes[0, np.cumsum([0, *(x.size for x in visible_layers(model)[:-1])])] = np.nan
+        firsts = np.cumsum([0, *(x.size for x in visible_layers(model)[:-1])])
+        codes[0, firsts[len(oracle.inputs) :]] = np.nan
     codes, expected = np.repeat(codes, 50, axis=0), oracle.log_likelihood(known)
+    log_z = oracle.log_z(known)
 
     exact = mfng.evaluate(model, codes)
     assert (exact.method, exact.hidden_method, exact.is_lower_bound) == ("exact", "exact", False)
-    assert exact.log_z == pytest.approx(oracle.log_z(), abs=1e-7)
+    assert exact.log_z == pytest.approx(log_z, abs=1e-7)
     assert exact.log_likelihood == pytest.approx(expected, abs=1e-7)
     bound = mfng.evaluate(model, codes, hidden="mean_field").log_likelihood
-    assert expected - 1 < bound < expected + 1e-5
+    assert expected - (3 if energy_graph(model).nonlinear else 1) < bound < expected + 1e-5
     annealed = mfng.evaluate(
         model, codes, method="ais", hidden="ais", steps=60, max_steps=60, clamped_steps=120
     )
-    assert annealed.log_z_forward == pytest.approx(oracle.log_z(), abs=0.15)
-    assert annealed.log_z_reverse == pytest.approx(oracle.log_z(), abs=0.15)
-    assert annealed.log_z_lower_bound < oracle.log_z() + 1e-4
-    assert annealed.log_likelihood + annealed.log_z == pytest.approx(
-        expected + oracle.log_z(), abs=0.1
-    )
+    assert annealed.log_z_forward == pytest.approx(log_z, abs=0.15)
+    assert annealed.log_z_reverse == pytest.approx(log_z, abs=0.15)
+    assert oracle.inputs or annealed.log_z_lower_bound < log_z + 1e-4
+    assert annealed.log_likelihood + annealed.log_z == pytest.approx(expected + log_z, abs=0.1)
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -148,7 +155,7 @@ def test_moving_the_offsets_keeps_the_distribution(name):
         oracle, generator = Oracle(model), np.random.default_rng(2)
         before, offsets = (
             oracle.probabilities(),
-            {x.name: generator.random(x.width) for x in model.layers},
+            {x.name: generator.random(x.width) for x in random_layers(model)},
         )
         move_offsets(model, offsets)
         np.testing.assert_allclose(oracle.probabilities(), before, atol=1e-12)
@@ -181,12 +188,12 @@ def test_every_model_trains(model):
 @pytest.mark.parametrize(
     ("name", "slow"),
     [("deep", []), ("spins", []), ("factored", []), ("mixed", []), ("tutorial", []),
-     ("masked", ["J", "W1", "J1"]), ("tied", ["shared", "log_gain"])],
+     ("masked", []), ("potts", []), ("packed", []), ("conditional", []), ("k_pairwise", ["V"]),
+     ("tied", ["shared", "log_gain"]), ("patches", ["filters", "gain"])],
 )  # fmt: skip
 def test_scores_factor_where_they_can(name, slow):
     model = make(name)
-    graph = energy_graph(model)
-    assert [x for x in model.params if x not in factor_scores(graph, graph.state)] == slow
+    assert [x for x in model.params if x not in score_structure(model)] == slow
 
 
 def test_energies_are_the_documented_ones():

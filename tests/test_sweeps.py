@@ -1,5 +1,6 @@
 """The kernel for pairwise energies, against the general graph and against enumeration."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -21,9 +22,11 @@ from mfng.sampling.base_model import fit_base
 from mfng.sampling.chains import average_means, clamp, gibbs, marginalized_gibbs
 from mfng.sampling.distribution import Distribution
 from mfng.sampling.draw import draw_states
+from mfng.units import column_owners
 
 KEY = constant(5, "uint64")
 PAIRWISE = ["deep", "spin_dbm", "spins", "masked", "potts", "categorical", "tutorial", "tied"]
+PAIRWISE += ["packed", "k_pairwise", "convolutional"]
 
 
 def sparse_mask(size, density):
@@ -37,6 +40,9 @@ LARGE = {
     "spins": lambda: mfng.BoltzmannMachine(131, 20, mfng.Spin()),
     "potts": lambda: mfng.BoltzmannMachine(8, 5, mfng.Categorical([21] * 7 + [3])),
     "sparse": lambda: mfng.BoltzmannMachine(130, 110, mask=sparse_mask(240, 0.02)),
+    "ragged": lambda: mfng.BoltzmannMachine(7, 5, mfng.Categorical([3, 59, 2, 140, 2, 5, 9], True)),
+    "wide": lambda: mfng.DBM([2, 70], visible=mfng.Categorical([100, 3])),
+    "potential": lambda: zoo.KPairwise(70, spins=True),
 }
 
 
@@ -82,8 +88,13 @@ def test_the_kernel_takes_the_steps_of_the_general_graph(name):
         assert_same_chains(*on_both(lambda target=target: sweep(target)))
 
 
-@pytest.mark.parametrize("name", ["dbm", "potts"])
-@pytest.mark.parametrize("missing", [None, False, True])
+@pytest.mark.parametrize(
+    ("name", "missing"),
+    [
+        *itertools.product(["dbm", "potts"], [None, False, True]),
+        *itertools.product(["ragged", "wide", "potential"], [True]),
+    ],
+)
 def test_annealing_gathers_the_same_weights(name, missing):
     model = randomize(LARGE[name](), scale=0.15)
     start, data, base = some_state(model, 30), None, fit_base(model, {})
@@ -91,7 +102,7 @@ def test_annealing_gathers_the_same_weights(name, missing):
         gaps = np.random.default_rng(0).random((30, model.layers[0].size)) < 0.5 * missing
         data = {
             "v": np.where(
-                gaps.repeat(model.layers[0].units.columns_per_unit, 1), np.nan, start["v"]
+                gaps[:, column_owners(model.layers[0].units, gaps.shape[1])], np.nan, start["v"]
             )
         }
         base = {n: (np.tile(x, (30, 1)),) for n, (x,) in base.items()}
@@ -104,8 +115,18 @@ def test_annealing_gathers_the_same_weights(name, missing):
     assert_same_chains(*on_both(anneal), atol=2e-3)
 
 
-def test_marginalized_chains_and_averages_have_the_same_means():
-    model = randomize(mfng.DBM([30, 70, 9], visible=mfng.Categorical(5)), scale=0.3)
+def test_a_lateral_layer_leaves_a_start_between_its_two_states():
+    model = randomize(mfng.BoltzmannMachine(9))
+    data = shared({"v": np.where(np.eye(40, 9), 1, np.nan)}, "float32")
+    steps, clamped = constant(2, "int64"), clamp(energy_graph(model), data, True)
+    assert_same_chains(*on_both(lambda: run(gibbs(*clamped, steps, KEY))))
+
+
+@pytest.mark.parametrize(
+    "units", [mfng.Categorical(5), mfng.Categorical([20, 80] + [3] * 28, True)]
+)
+def test_marginalized_chains_and_averages_have_the_same_means(units):
+    model = randomize(mfng.DBM([30, 70, 9], visible=units), scale=0.3)
     graph, start = energy_graph(model), some_state(model, 30)
     steps, data = constant(3, "int64"), shared({"v": start["v"]}, "float32")
     data["v"].get_value(borrow=True)[:, 20:100] = np.nan

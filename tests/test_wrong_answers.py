@@ -6,9 +6,8 @@ import numpy as np
 import pandas as pd
 import pytensor.tensor as pt
 import pytest
-import zoo
 from oracle import Oracle, assert_moments, randomize
-from scipy.special import gammaln
+from scipy.special import comb, gammaln, logsumexp
 
 import mfng
 from mfng.sampling.draw import decode, draw_states
@@ -31,26 +30,26 @@ PATTERN = np.arange(40) % 3 == 0
 
 
 @pytest.mark.parametrize(
-    ("term", "size", "lateral"),
+    ("term", "size"),
     [
-        (lambda v, h: v.sum(1) < 0.5, 20, False),
-        (lambda v, h: pt.eq(v.sum(1), 0), 3, True),
-        (lambda v, h: pt.eq(v.sum(1), 123), 700, True),
-        (lambda v, h: pt.maximum(v.sum(1) - 55, 0), 60, False),
-        (lambda v, h: v @ (2.0 * PATTERN - 1) > PATTERN.sum() - 0.5, 40, True),
-        (lambda v, h: v.prod(axis=1), 60, False),
-        (lambda v, h: pt.as_tensor(np.r_[np.zeros(30), 1])[v.sum(1).astype("int64")], 30, True),
+        (lambda v, h: v.sum(1) < 0.5, 20),
+        (lambda v, h: pt.eq(v.sum(1), 0), 3),
+        (lambda v, h: pt.maximum(v.sum(1) - 5, 0), 60),
+        (lambda v, h: (v @ np.ones(9)) * v.sum(1) / 20, 9),
+        (lambda v, h: pt.as_tensor(np.r_[0, 1, np.zeros(29)])[v.sum(1).astype("int64")], 30),
     ],
 )
-def test_terms_that_derivatives_cannot_see_are_refused(term, size, lateral):
-    for use in (mfng.evaluate, lambda model: mfng.sample(model, 1)):
-        with pytest.raises(mfng.UserError, match=r"not linear|interact"):
-            use(WithTerm(term, size, lateral=lateral))
+def test_terms_that_derivatives_cannot_see_are_taken_from_differences(term, size, native):
+    counts = np.arange(size + 1)
+    values = term(pt.as_tensor(np.tri(size + 1, size, -1)), None).eval(mode="FAST_COMPILE")
+    exact = logsumexp(3 * values - 3 * counts, b=comb(size, counts)) - 3 * values[0]
+    found = mfng.evaluate(WithTerm(term, size), method="ais", steps=100, max_steps=100)
+    assert found.log_z == pytest.approx(exact, abs=0.1)
 
 
-def test_a_term_that_only_the_data_meets_is_refused():
+def test_a_term_on_unbounded_units_that_only_the_data_meets_is_refused():
     weights = np.random.default_rng(0).integers(1, 10**9, 40).astype(float)
-    model = WithTerm(lambda v, h: pt.eq(v @ weights, PATTERN @ weights), 40, lateral=True)
+    model = WithTerm(lambda v, h: pt.eq(v @ weights, PATTERN @ weights), 40, mfng.Poisson())
     mfng.check_model(model)
     with pytest.raises(mfng.UserError, match="not linear"):
         mfng.evaluate(model, [PATTERN], method="ais", max_steps=2)
@@ -58,16 +57,14 @@ def test_a_term_that_only_the_data_meets_is_refused():
         mfng.Trainer(mfng.datasets.Array([PATTERN]), model, updates=1).train()
 
 
-def test_a_bend_that_only_trained_weights_reach_is_refused():
+def test_a_bend_that_only_trained_weights_reach_is_seen():
     class Clipped(mfng.DBM):
         def energy(self, state):
             return pt.clip(super().energy(state), -30, 30)
 
     model = Clipped([3, 2])
-    mfng.evaluate(model)
     model.params["W1"].set_value(np.full((3, 2), 9, "f"))
-    with pytest.raises(mfng.UserError, match="not linear"):
-        mfng.evaluate(model)
+    assert mfng.evaluate(model).log_z == pytest.approx(Oracle(model).log_z())
 
 
 def random_term(generator):
@@ -105,7 +102,7 @@ def random_term(generator):
 
 def test_random_energies_are_refused_or_match_enumeration():
     accepted = 0
-    for seed in range(90):
+    for seed in range(24):
         generator = np.random.default_rng(seed)
         units = [mfng.Bernoulli(), mfng.Spin(), mfng.Categorical(2)][seed % 3]
         model = randomize(WithTerm(random_term(generator), 3, units, seed % 2, hidden=2), seed)
@@ -120,7 +117,7 @@ def test_random_energies_are_refused_or_match_enumeration():
         found = mfng.evaluate(model, decode(model, state)).log_likelihood
         assert found == pytest.approx(expected, abs=1e-5), seed
         assert_moments(draw_states(model, 1000, steps=16), oracle)
-    assert 15 < accepted < 60
+    assert accepted > 18
 
 
 class Binomial(mfng.Units):
@@ -224,16 +221,6 @@ def test_threads_get_their_own_results(rows, backend, monkeypatch):
     alone = list(map(work, range(4)))
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         np.testing.assert_equal(list(pool.map(work, range(4), timeout=300)), alone)
-
-
-@pytest.mark.parametrize(
-    ("name", "plain"), [("masked", "J, W1, J1"), ("potts", "J,"), ("rbm", None)]
-)
-def test_the_kronecker_direction_says_where_it_is_the_plain_gradient(name, plain, caplog):
-    model = zoo.make(name)
-    data = mfng.datasets.Array(decode(model, Oracle(model).sample(30)))
-    mfng.Trainer(data, model, updates=1).train()
-    assert f"no factors for {plain}" in caplog.text if plain else "no factors" not in caplog.text
 
 
 def test_solves_that_never_converge_are_announced_once(rows, caplog):

@@ -4,6 +4,7 @@ import numpy as np
 import pytensor.tensor as pt
 from low_rank import LowRankRBM
 from oracle import randomize
+from pytensor.tensor.signal import convolve2d
 
 import mfng
 from mfng.model import copy_model
@@ -56,6 +57,75 @@ class Patches(mfng.Model):
         return -((local + v @ self.weights) * state["h"]).sum(axis=1)
 
 
+class Conditional(mfng.Model):
+    """An RBM whose fields come from a small network, and whose inputs pass a comparison."""
+
+    def __init__(self):
+        super().__init__(
+            [mfng.Layer("x", 2, given=True), mfng.Layer("v", 3, visible=True), mfng.Layer("h", 2)]
+        )
+        for name, shape in [
+            ("A", (2, 3)),
+            ("a", 3),
+            ("B", (3, 3)),
+            ("b", 3),
+            ("W", (3, 2)),
+            ("c", 2),
+        ]:
+            self.add_parameter(name, shape)
+
+    def energy(self, state):
+        (_, v, h), x, p = self.centered(state).values(), state["x"], self.params
+        field = pt.tanh(pt.log(x + 0.5) @ p["A"] + p["a"]) @ p["B"] + p["b"]
+        return -(field * v).sum(axis=1) - ((v @ p["W"] + p["c"] + (x > 1)) * h).sum(axis=1)
+
+
+class KPairwise(mfng.Model):
+    def __init__(self, size: int = 5, spins: bool = False):
+        units = mfng.Spin() if spins else mfng.Bernoulli()
+        super().__init__([mfng.Layer("v", size, units, visible=True, lateral=True)])
+        for name, shape in [("J", (size, size)), ("bias", size), ("V", size + 1)]:
+            self.add_parameter(name, shape)
+
+    def energy(self, state):
+        v, p = self.centered(state)["v"], self.params
+        pairs = ((v @ mfng.symmetric(p["J"]) / 2 + p["bias"]) * v).sum(axis=1)
+        return -pairs - p["V"][(state["v"] > 0.5).sum(axis=1)]
+
+
+class Bent(mfng.Model):
+    """Counts, packed categories and hidden units inside one nonlinear term."""
+
+    def __init__(self):
+        counts = mfng.Layer("n", 1, mfng.Binomial(2), visible=True)
+        kinds = mfng.Layer("k", 2, mfng.Categorical([2, 3], packed=True), visible=True)
+        super().__init__([counts, kinds, mfng.Layer("h", 2), mfng.Layer("g", 2)])
+        for name, shape in [("A", (5, 2)), ("B", (2, 2)), ("b", 2), ("square", ())]:
+            self.add_parameter(name, shape)
+
+    def energy(self, state):
+        (n, k, h, g), p = state.values(), self.params
+        bent = pt.tanh(k @ p["A"] + h @ p["B"] + n[:, 0, None]) * g
+        return -bent.sum(axis=1) - h @ p["b"] - p["square"] * (n * n)[:, 0]
+
+
+class Convolutional(mfng.Model):
+    def __init__(self):
+        super().__init__([mfng.Layer("v", 6, visible=True), mfng.Layer("h", 4)])
+        self.add_parameter("filters", (2, 2, 2))
+
+    def energy(self, state):
+        images = state["v"].reshape((-1, 1, 2, 3))
+        maps = convolve2d(images, self.params["filters"], mode="valid")
+        return -(maps.reshape((-1, 4)) * state["h"]).sum(axis=1)
+
+
+def gentle(model):
+    """So that the oracle's sums over unbounded units can stop early."""
+    model.gentleness = 0.4
+    return model
+
+
 def mixed():
     visible = [
         mfng.Layer("flag", 1),
@@ -83,6 +153,18 @@ MODELS = {
     "gated": GatedLateral,
     "tied": Tied,
     "patches": Patches,
+    "conditional": Conditional,
+    "k_pairwise": KPairwise,
+    "bent": Bent,
+    "convolutional": Convolutional,
+    "packed": lambda: mfng.BoltzmannMachine(3, 2, mfng.Categorical([2, 4, 3], packed=True)),
+    "poisson": lambda: gentle(mfng.DBM([2, 2], visible=mfng.Poisson())),
+    "hidden_poisson": lambda: gentle(
+        mfng.DBM([2, 1], visible=mfng.Binomial(2), hidden=mfng.Poisson())
+    ),
+    "binomial": lambda: mfng.BoltzmannMachine(2, 2, mfng.Binomial(3)),
+    "rectified": lambda: gentle(mfng.DBM([2, 2], visible=mfng.Rectified())),
+    "hidden_rectified": lambda: gentle(mfng.DBM([3, 1], hidden=mfng.Rectified())),
 }
 
 

@@ -16,9 +16,9 @@ from mfng.evaluation.likelihood import Evaluator, Settings
 from mfng.evaluation.neighbours import neighbours
 from mfng.evaluation.result import kind_of_figure
 from mfng.evaluation.statistics import side_of
-from mfng.model import Model, arrays_of, set_arrays
+from mfng.model import Model, arrays_of, input_layers, set_arrays
 from mfng.progress import log
-from mfng.sampling.draw import decode, draw_states
+from mfng.sampling.draw import draw_like
 from mfng.storage.archive import strip_prefix, with_prefix
 from mfng.tables.table import Dataset, table_of
 from mfng.training.callback import Callback, Run, check_callback, is_due
@@ -84,7 +84,9 @@ class Likelihood(Callback):
             self._prepare(run)
         self._evaluator.load(run.model)
         self._evaluator.settings.repeats = None if run.finished else 1
-        partition = self._evaluator.partition(self._rows["train"])
+        partition = (
+            None if input_layers(run.model) else self._evaluator.partition(self._rows["train"])
+        )
         for name, rows in self._rows.items():
             result = self._evaluator.evaluate(rows, partition)
             line[f"{name}_log_likelihood"] = result.log_likelihood
@@ -107,7 +109,9 @@ class Likelihood(Callback):
 
     def _look_for_far_mode(self, run: Run, line: dict[str, Any]) -> None:
         model, rows = run.model, self._rows["train"]
-        drawn = decode(model, draw_states(model, _MODE_SAMPLES, min(self.steps, _MODE_STEPS)))
+        drawn = draw_like(
+            model, rows.typical(_MODE_SAMPLES), _MODE_SAMPLES, min(self.steps, _MODE_STEPS)
+        )
         names = Indicators(rows.columns)
         found = neighbours(names, side_of(rows, names), drawn)
         if warning := found.warning():

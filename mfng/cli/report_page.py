@@ -1,6 +1,7 @@
 """One self-contained page about one run or several."""
 
 import base64
+import contextlib
 import io
 import os
 from collections.abc import Iterator, Sequence
@@ -23,12 +24,12 @@ from mfng.evaluation.check import compare, default_effort
 from mfng.evaluation.kernel_pca import analyze_layers
 from mfng.evaluation.likelihood import Evaluator, Settings
 from mfng.evaluation.result import kind_of_figure
-from mfng.model import Model, visible_layers
+from mfng.model import Model, input_layers, visible_layers
 from mfng.models.boltzmann import BoltzmannMachine
 from mfng.models.dbm import DBM
 from mfng.plots.pictures import far_mode_figure, image_side, rows_figure
 from mfng.progress import Progress
-from mfng.sampling.draw import decode, draw_states
+from mfng.sampling.draw import decode, draw_like, draw_states
 from mfng.storage.run_folder import RunFolder
 from mfng.tables.table import Dataset, table_of
 
@@ -84,14 +85,15 @@ def _sample_table(model: Model, drawn: np.ndarray) -> dict[str, Any] | None:
 
 
 def _inner_pictures(model: Model, dataset: Dataset | None) -> Iterator[dict[str, str]]:
-    if image_side(model):
+    if image_side(model) and not input_layers(model):
         yield _embed(plots.chains(model), "Gibbs chains over time")
     if len(model.layers) > len(visible_layers(model)):
         yield _embed(plots.filters(model), "Filters, back-projected to the visible units")
         if dataset is not None:
             yield _embed(plots.activity(model, dataset), "Activity of each unit on the data")
-    elif isinstance(model, BoltzmannMachine) and len(model.layers) == 1:
-        yield _embed(plots.couplings(model), "Couplings between the columns")
+    else:
+        with contextlib.suppress(UserError):  # it is not pairwise
+            yield _embed(plots.couplings(model), "Couplings between the columns")
     if dataset is not None and table_of(dataset).labels is not None and len(dataset) > 2:
         yield _embed(plots.kernel_pca(analyze_layers(model, dataset)), "Kernel PCA of each layer")
 
@@ -104,16 +106,17 @@ def _describe_run(name: str, folder: RunFolder, trust: bool) -> dict[str, Any]:
         rows = Rows(table_of(dataset), model)
     except UserError as error:
         dataset, rows, run["note"] = None, None, f"What needs the data is left out: {error}"
-    drawn = decode(
-        model, draw_states(model, _SAMPLES if rows else _PICTURED, default_effort(model)[1])
-    )
+    steps = default_effort(model)[1]
     if rows:
+        drawn = draw_like(model, rows.typical(_SAMPLES), _SAMPLES, steps)
         result = compare(rows, drawn)
         run["check"] = result.summary()
         run["comparison"] = _embed(plots.check(result), "Samples against the data")
         if warning := result.nearest.warning():
             run["warning"] = warning
             run["figures"].append(_embed(far_mode_figure(model, result.nearest), "The far mode"))
+    else:
+        drawn = decode(model, draw_states(model, _PICTURED, steps))
     run["table"] = _sample_table(model, drawn)
     if not run["table"]:
         run["figures"].append(_embed(rows_figure(model, drawn[:_PICTURED], "Samples"), "Samples"))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mfng.errors import UserError
-from mfng.model import Model, history, visible_layers
+from mfng.model import Layer, Model, history, visible_layers
 from mfng.tables.survey import Survey, column_cells
 from mfng.tables.table import Table, Value, spell
 
@@ -24,6 +24,7 @@ class Column:
     `values` has the data's value for each state, and `spellings` their text where it is not
     plain. A real unit is (value - `center`) / `scale`. In the training file, which had
     `file_width` columns, this one was at `position`. `frame_type` is set if that was a DataFrame.
+    A count is a real column that is `whole`.
     """
 
     kind: Kind
@@ -35,6 +36,7 @@ class Column:
     center: float = 0.0
     scale: float = 1.0
     frame_type: dict[str, Any] | None = None
+    whole: bool = False
 
     @property
     def has_words(self) -> bool:
@@ -44,7 +46,9 @@ class Column:
 def model_columns(model: Model) -> list[Column]:
     """Until a model has met data: 0/1, category numbers from 0, and real values."""
     columns: list[Any] = history(model).coding or [
-        {"kind": layer.units.value_kind, "values": [float(value) for value in range(count)]}
+        {"kind": "real", "whole": True}
+        if layer.units.value_kind == "count"
+        else {"kind": layer.units.value_kind, "values": [float(value) for value in range(count)]}
         for layer in visible_layers(model)
         for count in layer.units.count_levels(layer.size) or [0] * layer.size
     ]
@@ -52,6 +56,11 @@ def model_columns(model: Model) -> list[Column]:
         replace(Column("real", position=index, file_width=len(columns)), **column)
         for index, column in enumerate(columns)
     ]
+
+
+def column_layers(model: Model) -> list[Layer]:
+    """For each visible unit, its layer."""
+    return [layer for layer in visible_layers(model) for _ in range(layer.size)]
 
 
 def file_order(columns: list[Column]) -> np.ndarray:
@@ -183,6 +192,7 @@ def learn_columns(table: Table, surveys: list[Survey], plain: list[Column]) -> l
             table.names[position] or None if table.names else None,
             position,
             table.cells.shape[1],
+            whole=column.whole,
         )
         if column.name:
             column.frame_type = frame_type(table, position)

@@ -4,9 +4,12 @@ import numpy as np
 
 from mfng.coding.rows import Rows
 from mfng.energy.checks import check_model
+from mfng.energy.graph import energy_graph
 from mfng.errors import UserError, suggest
 from mfng.model import Layer, Model
 from mfng.sampling.bounds import MeanFieldBound
+from mfng.sampling.chains import needs_sampling
+from mfng.sampling.completion import Completer
 
 
 def hidden_layer(model: Model, name: str | None = None) -> Layer:
@@ -24,7 +27,10 @@ def feature_names(layer: Layer) -> list[str]:
 
 
 def features(model: Model, rows: Rows, layer: Layer) -> np.ndarray:
-    """The layer's mean-field activations."""
+    """The layer's mean-field activations, or sampled means where mean-field cannot be derived."""
     check_model(model)
+    if needs_sampling(energy_graph(model), rows.missing):
+        means = Completer(model, layer=layer.name).means
+        return np.concatenate([means(batch)[layer.name] for batch in rows.batches(1000)])
     infer = MeanFieldBound(model, True, rows.missing)
     return np.concatenate([infer(batch)[0][layer.name] for batch in rows.batches(1000)])

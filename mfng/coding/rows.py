@@ -1,5 +1,6 @@
 """A table read as states of a model's visible layers."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import cached_property
@@ -7,10 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from mfng.coding.columns import BINARY_PAIRS, Column, learn_columns, match_columns, model_columns
+from mfng.coding.columns import (
+    BINARY_PAIRS,
+    Column,
+    column_layers,
+    learn_columns,
+    match_columns,
+    model_columns,
+)
 from mfng.errors import UserError
-from mfng.model import Arrays, Model, history, visible_layers
-from mfng.tables.survey import Survey, blank_as_no, point_at, survey, with_declared
+from mfng.model import Arrays, Layer, Model, history, visible_layers
+from mfng.tables.survey import Survey, blank_as_no, column_cells, point_at, survey, with_declared
 from mfng.tables.table import Table, Value, spell
 from mfng.tables.text.numbers import value_of
 
@@ -31,6 +39,11 @@ def state_of(value: Value, values: list[Value]) -> int | None:
 
     alike = {values.index(other) for other in values if loosely(other) == loosely(value)}
     return alike.pop() if len(alike) == 1 else None
+
+
+def encode(layers: list[Layer], codes: np.ndarray) -> Arrays:
+    parts = np.split(codes, np.cumsum([layer.size for layer in layers])[:-1], axis=1)
+    return {x.name: x.units.encode_values(part) for x, part in zip(layers, parts, strict=True)}
 
 
 def list_values(column: Column) -> list[str]:
@@ -76,19 +89,23 @@ class Rows:
         if ticks:
             _warn_of_blanks(table, surveys, self.columns, learn)
         self.missing = any(seen.has_gaps for seen in surveys)
+        self._owners = column_layers(model)
         self._signed = np.zeros(len(self.columns), bool)
         self._recoded: dict[int, tuple[np.ndarray, np.ndarray]] = {}
         self.values_here = self._values_here(surveys)
         for index, values in enumerate(self.values_here):
             self._check(index, surveys[index], values)
+            self._check_range(index, surveys[index])
         self._real = [i for i, column in enumerate(self.columns) if column.kind == "real"]
         self._center, self._scale = np.array([(x.center, x.scale) for x in self.columns]).T
         if learn and table.standardize and self._real:
             mean, variance = self._moments(lambda part: {"": self.codes(part, dtype="float64")})[""]
             for index in self._real:
-                column = self.columns[index]
-                column.center = self._center[index] = float(mean[index])
-                column.scale = self._scale[index] = float(variance[index] ** 0.5 or 1)
+                column, (low, high) = self.columns[index], self._owners[index].units.value_range
+                if (low, high) == (-math.inf, math.inf):
+                    column.center = self._center[index] = float(mean[index])
+                if low in (0, -math.inf) and high == math.inf and not column.whole:
+                    column.scale = self._scale[index] = float(variance[index] ** 0.5 or 1)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -134,6 +151,30 @@ class Rows:
             keys = sorted(stored)
             self._recoded[index] = np.array(keys), np.array([*map(stored.get, keys), np.nan])
 
+    def _check_range(self, index: int, seen: Survey) -> None:
+        column, layer = self.columns[index], self._owners[index]
+        if layer.given and seen.has_gaps:
+            row = np.isnan(column_cells(self.table, index)).argmax()
+            raise UserError(
+                f"{self.table.name_cell(int(row), index)} is empty, but it is an input of the "
+                "model, which cannot be unknown. Give it a value."
+            )
+        low, high = layer.units.value_range
+        if column.kind != "real" or not (column.whole or min(-low, high) < math.inf):
+            return
+
+        def is_wrong(value: Any) -> Any:
+            code = (value - column.center) / column.scale
+            return (code < low) | (code > high) | (column.whole & (code % 1 > 0))
+
+        cells = column_cells(self.table, index) if seen.values is None else list(seen.values)
+        if is_wrong(np.array(cells, float)).any():
+            limit = f"from {low:g} to {high:g}" if high < math.inf else f"of {low:g} or more"
+            raise UserError(
+                f"{point_at(self.table, index, is_wrong)} is not a {'whole ' * column.whole}number "
+                f"{limit}, as {type(layer.units).__name__} units need. Correct it, or use others."
+            )
+
     def codes(self, which: Any, seed: Any = 0, dtype: str | None = None) -> np.ndarray:
         """One column a unit: the number of its state, or its real value; NaN if it is missing."""
         table = self.table
@@ -154,11 +195,14 @@ class Rows:
         return codes
 
     def states(self, which: Any, seed: Any = 0) -> Arrays:
-        ends = np.cumsum([layer.size for layer in self.layers])
-        parts = np.split(self.codes(which, seed), ends[:-1], axis=1)
-        return {
-            x.name: x.units.encode_values(part) for x, part in zip(self.layers, parts, strict=True)
-        }
+        return encode(self.layers, self.codes(which, seed))
+
+    def typical(self, count: int) -> Arrays:
+        """The states of up to so many rows, drawn by their weights."""
+        weights, generator = self.table.row_weights, np.random.default_rng(0)
+        if weights is None:
+            return self.states(generator.permutation(len(self))[:count])
+        return self.states(generator.choice(len(self), count, p=weights / weights.sum()))
 
     def batches(self, size: int) -> Iterator[Arrays]:
         for start in range(0, len(self), size):
@@ -172,7 +216,8 @@ class Rows:
         if (self._scale == 1).all():
             return 0.0
         parts = (~np.isnan(self.table.take(chunk)) for chunk in self.table.chunks())
-        return -np.concatenate([observed @ np.log(self._scale) for observed in parts])
+        logs = np.log(self._scale) * [not layer.given for layer in self._owners]
+        return -np.concatenate([observed @ logs for observed in parts])
 
     @cached_property
     def moments(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:

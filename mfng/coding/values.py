@@ -26,7 +26,8 @@ def to_series(column: Column, codes: np.ndarray) -> pd.Series:
     """In the type that the column had in its DataFrame, or else as pandas would read its text."""
     kind = column.frame_type or {}
     if column.kind == "real":
-        return _as_type(pd.Series(to_values(column, codes)), kind.get("dtype"))
+        numbers = pd.Series(to_values(column, codes), dtype="int64" if column.whole else None)
+        return _as_type(numbers, kind.get("dtype"))
     texts = column.spellings or [spell(value) for value in column.values]
     options: list[Any] = list(column.values)
     if "categories" in kind:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.gradient import pushforward
+from pytensor.graph.traversal import ancestors
 
 from mfng.energy.graph import energy_graph
 from mfng.energy.probe import Probe, agree
@@ -27,9 +28,9 @@ class Biases:
 def find_biases(model: Model) -> Biases:
     probe = Probe(model)
     state = probe.random_state(rows=2)
-    by_layer = {}
+    by_layer, unseen = {}, set(ancestors(list(probe.graph.nonlinear.values())))  # by the slopes
     for name, parameter in probe.model.params.items():
-        if parameter.ndim == 1:
+        if parameter.ndim == 1 and parameter not in unseen:
             change, effect = probe.response(parameter, state)
             moved = [layer for layer in effect if not agree(effect[layer], 0)]
             fits = len(moved) == 1 and effect[moved[0]].shape[1:] == change.shape
@@ -37,25 +38,29 @@ def find_biases(model: Model) -> Biases:
                 by_layer[moved[0]] = name
     # A move can be absorbed if it shifts each field alike in every state: pairwise energies.
     absorb = all(
-        agree(shift, shift[0] if layer in by_layer else 0)
-        for offset in probe.model.offsets.values()
+        offset not in unseen and agree(shift, shift[0] if layer in by_layer else 0)
+        for offset in map(probe.model.offsets.get, probe.graph.layers)
         for layer, shift in probe.response(offset, state)[1].items()
     )
     return Biases(by_layer, absorb)
 
 
 def shift_biases(model: Model, params: Tree, moves: Tree) -> Tree:
-    """The parameters that keep the distribution when ``moves`` are added to the offsets."""
+    """The parameters that keep the distribution when ``moves`` are added to the offsets. Those of
+    inputs never move.
+    """
     graph, biases = energy_graph(model), find_biases(model).by_layer
     if not biases:
         return params
-    tangents = tree_map(lambda offset: offset.type(), model.offsets)
+    offsets = {name: model.offsets[name] for name in graph.layers}
+    tangents = tree_map(lambda offset: offset.type(), offsets)
     # Any one state will do, since the shift is the same in all of them.
     row = {name: offset.type()[None] for name, offset in model.offsets.items()}
     slopes = graph.at([graph.slopes[layer] for layer in biases], row)
-    shifts = pushforward(slopes, list(model.offsets.values()), list(tangents.values()), "ignore")
+    shifts = pushforward(slopes, list(offsets.values()), list(tangents.values()), "ignore")
     inputs = {tangents[name]: moves[name] for name in tangents}
-    inputs |= {row[name].owner.inputs[0]: moves[name] for name in row}
+    inputs |= {row[name].owner.inputs[0]: moves[name] for name in offsets}
+    inputs |= {row[x].owner.inputs[0]: pt.ones_like(model.offsets[x]) for x in graph.inputs}
     inputs |= {model.params[name]: x.astype(model.dtype) for name, x in params.items()}
     placed = substitute(simplify([x.sum(axis=0).astype(model.dtype) for x in shifts]), inputs)
     return params | {b: params[b] - shift for b, shift in zip(biases.values(), placed, strict=True)}
@@ -63,10 +68,11 @@ def shift_biases(model: Model, params: Tree, moves: Tree) -> Tree:
 
 def move_offsets(model: Model, offsets: Arrays) -> None:
     """Set the offsets, and the biases so that the distribution stays as it is."""
-    targets = {name: constant(offsets[name], model.dtype) for name in model.offsets}
+    targets = {name: constant(offsets[name], model.dtype) for name in energy_graph(model).layers}
     params = shift_biases(model, model.params, tree_map(pt.sub, targets, model.offsets))
     values = {f"params/{name}": x for name, x in compute(params).items()}
-    set_arrays(model, values | {f"offsets/{name}": x.get_value() for name, x in targets.items()})
+    values |= {f"offsets/{name}": x.get_value() for name, x in (model.offsets | targets).items()}
+    set_arrays(model, values)
 
 
 @exclusive()

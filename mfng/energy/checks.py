@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from pytensor.graph.traversal import ancestors
 
+from mfng.energy.finite import check_tails, refuse_infinite_z
 from mfng.energy.graph import energy_graph, notice_changes
 from mfng.energy.probe import Probe, agree
 from mfng.energy.real_states import bends, check_real_states, not_independent, not_linear
@@ -13,6 +14,8 @@ from mfng.energy.unit_checks import check_units
 from mfng.errors import UserError
 from mfng.graph.lock import exclusive
 from mfng.model import Arrays, Layer, Model, once_a_model
+from mfng.progress import log
+from mfng.units import column_owners, has_precision
 
 _TRIALS = 256
 _TRAINER_KEYS = ("update", "epoch", "train_seconds", "learning_rate", "phase")
@@ -34,6 +37,7 @@ def check_model(model: Model) -> None:
     with _blaming(model):
         notice_changes(model)
         _check_once(model)
+        refuse_infinite_z(model)
     check_on_data(model, None)
 
 
@@ -84,11 +88,18 @@ def _check(probe: Probe) -> None:
         )
     if not agree(probe.energy({name: x[:2] for name, x in state.items()}), energy[:2]):
         raise UserError("one row's energy depends on the other rows. Sum over axis=1 only.")
-    for layer in probe.model.layers:
+    for layer in probe.graph.layers.values():
         check_units(layer)
-        is_real = layer.units.value_kind == "real"
-        (_check_gaussian if is_real else _check_discrete)(probe, layer, state)
+        (_check_quadratic if has_precision(layer.units) else _check_linear)(probe, layer, state)
+    check_tails(probe)
     check_real_states(probe, None)
+    for name in probe.graph.nonlinear:
+        if probe.graph.potential(name) is None:
+            log.warning(
+                "%s: the energy is not linear in each unit of layer '%s', so part of it is "
+                "computed anew for every unit, which is slow. For couplings, use mfng.symmetric.",
+                type(probe.model).__name__, name,
+            )  # fmt: skip
     _check_extras(probe)
 
 
@@ -107,27 +118,28 @@ def _check_extras(probe: Probe) -> None:
 def _move_single_units(probe: Probe, layer: Layer) -> tuple[Arrays, Arrays, np.ndarray]:
     """Two states that differ in one unit a row, and the columns in which they do."""
     units = np.resize(probe.generator.permutation(layer.size), _TRIALS)
-    moved = np.arange(layer.width) // layer.units.columns_per_unit == units[:, None]
+    moved = column_owners(layer.units, layer.size) == units[:, None]
     before = probe.random_state(len(units))
     other = probe.random_state(len(units))[layer.name]
     return before, before | {layer.name: np.where(moved, other, before[layer.name])}, moved
 
 
-def _check_discrete(probe: Probe, layer: Layer, state: Arrays) -> None:
+def _check_linear(probe: Probe, layer: Layer, state: Arrays) -> None:
     name = layer.name
     before, after, moved = _move_single_units(probe, layer)
     slope = probe.slopes(before)[name]
     change = (slope * (after[name] - before[name])).sum(axis=1)
     is_affine = agree(probe.slopes(after)[name][moved], slope[moved])
-    if not is_affine or not agree(probe.energy(before) - probe.energy(after), change):
+    if not is_affine or not agree(probe.energy(before, name) - probe.energy(after, name), change):
         raise not_linear(layer)
     elsewhere = state | {name: probe.random_state(3)[name]}
-    if not layer.lateral and not agree(probe.slopes(elsewhere)[name], probe.slopes(state)[name]):
+    is_apart = agree(probe.slopes(elsewhere)[name], probe.slopes(state)[name])
+    if not is_apart and not probe.graph.in_turn(name):
         raise not_independent(layer)
 
 
-def _check_gaussian(probe: Probe, layer: Layer, state: Arrays) -> None:
-    name, values = layer.name, state[layer.name]
+def _check_quadratic(probe: Probe, layer: Layer, state: Arrays) -> None:
+    name, values, kind = layer.name, state[layer.name], type(layer.units).__name__
 
     def slope(at: np.ndarray) -> np.ndarray:
         return probe.slopes(state | {name: at})[name]
@@ -141,12 +153,12 @@ def _check_gaussian(probe: Probe, layer: Layer, state: Arrays) -> None:
     )
     if layer.lateral or not is_quadratic:
         raise UserError(
-            f"the energy of the Gaussian layer '{name}' is not a diagonal quadratic. Write it as "
+            f"the energy of the {kind} layer '{name}' is not a diagonal quadratic. Write it as "
             "precision * x**2 / 2 - field * x, with no products among its units and no "
             "lateral=True."
         )
     if not (precision > 0).all():
         raise UserError(
-            f"the Gaussian layer '{name}' has no finite variance. Add a positive term such as "
+            f"the {kind} layer '{name}' has no finite variance. Add a positive term such as "
             "(x**2 * exp(-log_variance) / 2).sum(axis=1) to the energy."
         )

@@ -16,12 +16,13 @@ from pytensor.compile import SharedVariable
 from pytensor.gradient import pullback, pushforward
 from pytensor.graph.traversal import ancestors, graph_inputs, toposort
 
+from mfng.energy.terms import degree, is_linear_in_units, reads_only_the_count, split_terms
 from mfng.errors import UserError
-from mfng.graph.function import form_of
+from mfng.graph.function import constant, form_of
 from mfng.graph.ops import Product
-from mfng.graph.rewrite import simplify, substitute
+from mfng.graph.rewrite import inline, simplify, substitute
 from mfng.graph.tree import Tensor, Tree
-from mfng.model import Model, forget_unless, once_a_model
+from mfng.model import Model, forget_unless, input_layers, once_a_model, random_layers
 from mfng.units import NaturalParameters
 
 
@@ -34,12 +35,16 @@ def depends_on(output: Tensor, variable: Tensor) -> bool:
 
 
 class EnergyGraph:
-    """Graphs derived from one model, on the placeholders `state`. Get it from `energy_graph`."""
+    """Graphs derived from one model, on the placeholders `state`. Get it from `energy_graph`.
+
+    `state` has the `inputs` too, but `layers` has only those that the model gives a distribution.
+    """
 
     def __init__(self, model: Model) -> None:
-        self.layers = {layer.name: layer for layer in model.layers}
+        self.layers = {layer.name: layer for layer in random_layers(model)}
+        self.inputs = {layer.name: layer for layer in input_layers(model)}
         self.params, self.offsets, self.dtype = model.params, model.offsets, model.dtype
-        self.state = {name: pt.matrix(name, dtype=self.dtype) for name in self.layers}
+        self.state = {name: pt.matrix(name, dtype=self.dtype) for name in self.offsets}
         # Without this, a literal such as 0.1 would turn a float32 energy into float64.
         with pytensor.config.change_flags(floatX=self.dtype):
             energy = model.energy(dict(self.state))
@@ -49,7 +54,7 @@ class EnergyGraph:
                 "Sum over the units only, with .sum(axis=1)."
             )
         self._couplings: dict[tuple[str, str], Tensor] = {}
-        self.raw_energy = energy.astype(self.dtype)
+        self.raw_energy = inline(energy.astype(self.dtype))
 
     def at(self, expression: Tensor, state: Tree) -> Tensor:
         """An expression, or a list of them, with the placeholders replaced by ``state``."""
@@ -64,15 +69,63 @@ class EnergyGraph:
 
     def log_weight(self, state: Tree) -> Tensor:
         """log p* = E(0) - E(state). Measured from the zero state, it does not depend on offsets."""
-        zero = {name: pt.zeros((1, x.shape[0]), self.dtype) for name, x in self.offsets.items()}
-        return self.at(self.energy, zero).sum() - self.at(self.energy, state)
+        rows = next((state[name].shape[0] for name in self.inputs), 1)
+        zero = {x: pt.zeros((rows, self.offsets[x].shape[0]), self.dtype) for x in self.layers}
+        origin = self.at(self.energy, state | zero)
+        return (origin if self.inputs else origin.sum()) - self.at(self.energy, state)
+
+    @cached_property
+    def _terms(self) -> dict[str, tuple[Tensor, Tensor]]:
+        own = [*self.params.values(), *self.offsets.values()]
+        shapes = {x: x.get_value(borrow=True).shape for x in own}
+        shapes |= {x: (-1, *shapes[self.offsets[name]]) for name, x in self.state.items()}
+        terms, found = split_terms(self.raw_energy, set(self.state.values())), {}
+        for name, layer in self.layers.items():
+            state = self.state[name]
+            if layer.units.count_levels(layer.size) is None:
+                continue
+            if others := [x for x in terms if not is_linear_in_units(x, layer, state, shapes)]:
+                linear = [x for x in terms if x not in others]
+                found[name] = pt.add(pt.zeros_like(state[:, 0]), *linear), pt.add(*others)
+        return found
+
+    @cached_property
+    def nonlinear(self) -> Tree:
+        """For each discrete layer that has any, the terms that are not linear in its single units.
+        Its `slopes` and `natural` leave them out, so samplers must add their differences.
+        """
+        return {name: self._tidy([others])[0] for name, (_, others) in self._terms.items()}
+
+    def linear_energy(self, name: str) -> Tensor:
+        return self._terms[name][0] if name in self._terms else self.raw_energy
+
+    def potential(self, name: str) -> Tensor | None:
+        """Minus a binary layer's `nonlinear` terms, by the number of its units that are on. None
+        if they depend on more.
+        """
+        layer, term = self.layers[name], self._terms[name][1]
+        used = [other for other, x in self.state.items() if x in set(ancestors([term]))]
+        is_binary = layer.units.value_kind == "binary"
+        if not is_binary or used != [name] or not reads_only_the_count(term, self.state[name]):
+            return None
+        counts = layer.units.encode_values(np.tri(layer.size + 1, layer.size, -1))
+        return -self.at(self.nonlinear[name], {name: constant(counts, self.dtype)})
+
+    def reads(self, expression: Tensor, name: str) -> bool:
+        """Whether the value depends on this layer, even in a way that derivatives cannot see."""
+        if name in self.inputs or name in self._terms:
+            return degree(expression, self.state[name]) > 0
+        return depends_on(expression, self.state[name])
 
     @cached_property
     def slopes(self) -> Tree:
         """Minus the derivative of the energy by each layer: the log-odds of a binary one."""
-        states = list(self.state.values())
-        slopes = pt.grad(-self.raw_energy.sum(), states, disconnected_inputs="ignore")
-        return dict(zip(self.state, slopes, strict=True))
+        slopes: Tree = {}
+        for energy in dict.fromkeys(map(self.linear_energy, self.layers)):
+            states = {x: self.state[x] for x in self.layers if self.linear_energy(x) is energy}
+            found = pt.grad(-energy.sum(), list(states.values()), disconnected_inputs="ignore")
+            slopes |= dict(zip(states, found, strict=True))
+        return {name: slopes[name] for name in self.layers}
 
     @cached_property
     def natural(self) -> dict[str, NaturalParameters]:
@@ -101,7 +154,7 @@ class EnergyGraph:
             [pushforward(self.slopes[target], self.state[source], tangent, "ignore")]
         )
         used = set(ancestors([change]))
-        if any(x in used and depends_on(change, x) for x in self.state.values()):
+        if any(x in used and self.reads(change, name) for name, x in self.state.items()):
             return None
         known = {
             self.state[n]: pt.zeros((width, x.shape[0]), self.dtype)
@@ -118,15 +171,21 @@ class EnergyGraph:
 
     @cached_property
     def neighbours(self) -> dict[str, set[str]]:
-        return {
-            name: {other for other, x in self.state.items() if depends_on(slope, x)} - {name}
-            for name, slope in self.slopes.items()
-        }
+        def touches(name: str, other: str) -> bool:
+            parts = [self.slopes[name], *self._terms.get(name, ())[1:]]
+            return any(self.reads(part, other) for part in parts)
+
+        reached = {x: {y for y in self.layers if y != x and touches(x, y)} for x in self.layers}
+        return {x: reached[x] | {y for y in reached if x in reached[y]} for x in reached}
+
+    def in_turn(self, name: str) -> bool:
+        """Whether the layer's units must be drawn one at a time."""
+        return self.layers[name].lateral or name in self._terms
 
     def independent(self, names: Iterable[str]) -> bool:
         """Whether all units of these layers are independent, given the other layers."""
         names = set(names)
-        return not any(self.layers[n].lateral or self.neighbours[n] & names for n in names)
+        return not any(self.in_turn(n) or self.neighbours[n] & names for n in names)
 
     def summable(self, names: Iterable[str]) -> list[str]:
         """The independent layers among these that leave least behind when they are summed out."""
@@ -143,12 +202,12 @@ class EnergyGraph:
         return list(subsets[0])
 
     def with_fixed_variance(self) -> list[str]:
-        """All layers but Gaussian ones whose precision depends on the state."""
-        states = self.state.values()
+        """All but quadratic layers that are cut off, or whose precision depends on the state."""
         return [
             name
             for name, (_, *precision) in self.natural.items()
-            if not any(depends_on(p, x) for p in precision for x in states)
+            if not any(self.reads(p, other) for p in precision for other in self.layers)
+            and not (precision and np.isfinite(self.layers[name].units.value_range).any())
         ]
 
     def sweep_order(self, names: Iterable[str]) -> list[str]:
@@ -210,7 +269,10 @@ def fingerprint(model: Model) -> Hashable:
     values = [
         (x.shape, zlib.crc32(x.tobytes())) for x in (np.asarray(y.get_value()) for y in others)
     ]
-    layers = [(x.name, x.size, x.visible, x.lateral, type(x.units), x.width) for x in model.layers]
+    layers = [
+        (x.name, x.size, x.visible, x.lateral, x.given, type(x.units), x.width)
+        for x in model.layers
+    ]
     form = form_of([*graph.state.values(), *own, *others], [graph.raw_energy])
     return form, tuple(values), tuple(layers)
 

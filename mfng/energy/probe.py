@@ -1,5 +1,8 @@
 """A model's energy and its derivatives as numbers, at random parameters and states."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from mfng.energy.graph import energy_graph
@@ -13,39 +16,53 @@ def agree(left: np.ndarray, right: np.ndarray | float) -> bool:
     return bool(np.allclose(left, right, rtol=1e-6, atol=1e-9))
 
 
+def random_values(model: Model, generator: np.random.Generator) -> Iterator[tuple[Tensor, Any]]:
+    """For the parameters and the offsets."""
+    for name, parameter in model.params.items():
+        # Signed, so as to cross any kink, except where a start away from zero may be a scale.
+        start = history(model).starts[name][0]
+        noise, spread = generator.uniform(-1, 1, start.shape), max((*start.shape, 1)) ** -0.5
+        noise *= np.where(start, start / 2, spread) if start.any() else spread
+        yield parameter, np.asarray(start + noise, model.dtype)
+    for layer in model.layers:
+        yield (
+            model.offsets[layer.name],
+            generator.uniform(0.1, 0.5, layer.width).astype(model.dtype),
+        )
+
+
+def random_state(model: Model, generator: np.random.Generator, rows: int) -> Arrays:
+    """Real values, as mean-field inference feeds them to the energy. Inputs are positive, since it
+    may take their logarithm.
+    """
+    ranges = {x: (0.6, 2.0) if x.given else x.units.state_range for x in model.layers}
+    return {x.name: generator.uniform(*ranges[x], (rows, x.width)) for x in model.layers}
+
+
 class Probe:
     """Works on a float64 copy, in PyTensor's Python mode: a few rows need no compiler."""
 
     def __init__(self, model: Model, at_random: bool = True) -> None:
         self.generator = np.random.default_rng(0)
         self.model = copy_model(model, "float64")
-        for name, parameter in self.model.params.items() if at_random else ():
-            # Signed, so as to cross any kink, except where a start away from zero may be a scale.
-            start, spread = (
-                history(model).starts[name][0],
-                1 / np.sqrt(max((*parameter.get_value().shape, 1))),
-            )
-            noise = self.generator.uniform(-1, 1, start.shape)
-            parameter.set_value(
-                np.asarray(start + noise * np.where(start, start / 2, spread), float)
-            )
-        for offset in self.model.offsets.values() if at_random else ():
-            offset.set_value(self.generator.uniform(0.1, 0.5, offset.get_value().shape))
+        for variable, value in random_values(self.model, self.generator) if at_random else ():
+            variable.set_value(value)
         self.graph = energy_graph(self.model)
         inputs = list(self.graph.state.values())
         with use_backend("python"):
             self._energy = Function(inputs, {"energy": self.graph.raw_energy})
+            self._linear = {
+                x: Function(inputs, {"energy": self.graph.linear_energy(x)})
+                for x in self.graph.nonlinear
+            }
             self._slopes = Function(inputs, self.graph.slopes)
 
     def random_state(self, rows: int) -> Arrays:
-        """Real values, as mean-field inference feeds them to the energy."""
-        return {
-            layer.name: self.generator.uniform(*layer.units.state_range, (rows, layer.width))
-            for layer in self.model.layers
-        }
+        return random_state(self.model, self.generator, rows)
 
-    def energy(self, state: Arrays) -> np.ndarray:
-        return self._energy(*state.values())["energy"]
+    def energy(self, state: Arrays, linear_in: str = "") -> np.ndarray:
+        """All of it, or the terms that a layer's slopes come from."""
+        return self._linear.get(linear_in, self._energy)(*state.values())["energy"]
 
     def slopes(self, state: Arrays) -> Arrays:
         return self._slopes(*state.values())

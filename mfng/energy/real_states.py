@@ -11,8 +11,7 @@ import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.graph.traversal import toposort
-from pytensor.tensor.blockwise import Blockwise
-from pytensor.tensor.elemwise import DimShuffle, Elemwise
+from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.shape import Reshape, Shape, Shape_i
 
@@ -21,8 +20,10 @@ from mfng.energy.probe import Probe
 from mfng.errors import UserError
 from mfng.graph.backend import use_backend
 from mfng.graph.function import Function, compute
+from mfng.graph.rewrite import core_op
 from mfng.graph.tree import Tensor
 from mfng.model import Arrays, Layer
+from mfng.units import unit_widths
 
 _ARITHMETIC = (Dot, Sum, DimShuffle, Reshape, ps.Add, ps.Sub, ps.Mul, ps.Neg, ps.Identity)
 _MAX_BENDS = 12
@@ -32,9 +33,10 @@ _FAR = 30.0  # for a real unit
 
 def not_linear(layer: Layer) -> UserError:
     return UserError(
-        f"the energy is not linear in each single unit of layer '{layer.name}'. A unit may not "
-        "multiply itself (mfng.symmetric(J, layer.units) removes such terms), nor pass through a "
-        "comparison or a nonlinear function."
+        f"the energy is not linear in each single unit of layer '{layer.name}'. Units with "
+        "endless values may not multiply themselves (mfng.symmetric removes such terms), nor pass "
+        "through a comparison or a nonlinear function. For others, write such a term with ** or "
+        "pt.where, so that it is recognised."
     )
 
 
@@ -46,12 +48,14 @@ def not_independent(layer: Layer) -> UserError:
 
 
 def bends(graph: EnergyGraph) -> list[Tensor]:
-    """Functions of the state that enter anything but sums and products."""
-    varying, found = set(graph.state.values()), []
+    """Functions of units with endless values that enter anything but sums and products. For other
+    units such terms are `nonlinear` ones.
+    """
+    endless = [name for name, x in graph.layers.items() if x.units.count_levels(x.size) is None]
+    varying, found = {graph.state[name] for name in endless}, []
     for node in toposort([graph.raw_energy]):
         inputs = [x for x in node.inputs if x in varying]
-        op = node.op.scalar_op if isinstance(node.op, Elemwise) else node.op
-        op = op.core_op if isinstance(op, Blockwise) else op
+        op = core_op(node)
         if inputs and not isinstance(op, Shape | Shape_i):
             varying.update(node.outputs)
             if not isinstance(op, _ARITHMETIC) and not (
@@ -65,9 +69,12 @@ def _extreme(layer: Layer, toward: np.ndarray) -> np.ndarray:
     """The codes whose state goes furthest in this direction."""
     levels = layer.units.count_levels(layer.size)
     if levels is None:
-        return _FAR * np.sign(toward)
+        return np.clip(_FAR * np.sign(toward), *layer.units.value_range)
     options = np.minimum(np.arange(max(levels))[:, None], np.array(levels) - 1).astype(float)
-    reach = (layer.units.encode_values(options) * toward).reshape(*options.shape, -1).sum(axis=2)
+    widths = unit_widths(layer.units, layer.size)
+    reach = np.add.reduceat(
+        layer.units.encode_values(options) * toward, widths.cumsum() - widths, 1
+    )
     return np.asarray(options[reach.argmax(axis=0), np.arange(layer.size)])
 
 
@@ -84,7 +91,7 @@ def _walks(
     probe: Probe, data: Arrays | None
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Rows of codes over all units, other codes, and which unit of each row takes the other."""
-    graph, layers, generator = probe.graph, probe.model.layers, probe.generator
+    graph, layers, generator = probe.graph, list(probe.graph.layers.values()), probe.generator
     size, found = sum(layer.size for layer in layers), bends(graph)[:_MAX_BENDS]
     rows = max((_WALK_CELLS if found else _PLAIN_WALK_CELLS) // sum(x.width for x in layers), 8)
     directions = [{x.name: np.arange(1, x.width + 1)[None] for x in layers}]  # all off, all on
@@ -114,8 +121,8 @@ def _walks(
         np.hstack(list(others.values())),
         generator.integers(size, size=count),
     )
-    for name, states in (data or {}).items():
-        known = np.resize(graph.layers[name].units.decode_states(states), codes[name].shape)
+    for name in codes.keys() & (data or {}).keys():
+        known = np.resize(graph.layers[name].units.decode_states(data[name]), codes[name].shape)  # type: ignore[index]
         codes[name] = np.where(np.isnan(known), codes[name], known)
     for _ in range(8 if data else 0):
         yield (
@@ -126,7 +133,7 @@ def _walks(
 
 
 def check_real_states(probe: Probe, data: Arrays | None) -> None:
-    graph, layers = probe.graph, probe.model.layers
+    graph, layers = probe.graph, list(probe.graph.layers.values())
     moved = {name: x.type() for name, x in graph.state.items()}
     outputs = {"energy": graph.raw_energy}
     for layer in layers:
@@ -134,6 +141,8 @@ def check_real_states(probe: Probe, data: Arrays | None) -> None:
         natural = units.natural_parameters(graph.slopes[name], graph.state[name])
         gain = units.log_weight(natural, moved[name]) - units.log_weight(natural, graph.state[name])
         outputs[f"gain {name}"] = gain.sum(axis=1)
+        if (term := graph.nonlinear.get(name)) is not None:
+            outputs[f"gain {name}"] += term - graph.at(term, {name: moved[name]})
     with use_backend("python"):
         predict = Function([*graph.state.values(), *moved.values()], outputs)
 
@@ -147,8 +156,10 @@ def check_real_states(probe: Probe, data: Arrays | None) -> None:
 
     ends = np.cumsum([layer.size for layer in layers])
     for codes, others, chosen in _walks(probe, data):
+        anywhere = probe.random_state(len(codes))  # for the inputs
         before, after = (
-            {
+            anywhere
+            | {
                 x.name: x.units.encode_values(part)
                 for x, part in zip(layers, np.split(1.0 * rows, ends[:-1], axis=1), strict=True)
             }
@@ -158,5 +169,5 @@ def check_real_states(probe: Probe, data: Arrays | None) -> None:
             raise not_linear(layers[np.searchsorted(ends, chosen[row], side="right")])
         for layer in layers:  # a layer is summed out from its zero state
             blank = after | {layer.name: 0 * after[layer.name]}
-            if not layer.lateral and not agrees(blank, after).all():
+            if not graph.in_turn(layer.name) and not agrees(blank, after).all():
                 raise not_independent(layer)

@@ -1,6 +1,5 @@
 """mfng.check: a model's samples against the data."""
 
-import functools
 import math
 from dataclasses import dataclass, field
 from typing import Annotated, Any
@@ -10,7 +9,6 @@ import pydantic
 
 from mfng.coding.indicators import Indicators, standard_units
 from mfng.coding.rows import Rows
-from mfng.coding.values import to_values
 from mfng.component import Count, Natural, checked
 from mfng.datasets.sources import as_dataset
 from mfng.evaluation import statistics
@@ -18,11 +16,11 @@ from mfng.evaluation.neighbours import Neighbours, neighbours
 from mfng.evaluation.statistics import Comparison, Side
 from mfng.model import Model
 from mfng.progress import log
-from mfng.sampling.draw import decode, draw_states
+from mfng.sampling.draw import draw_like
 from mfng.tables.table import table_of
 
 _SAMPLED_UNITS, _SAMPLE_RANGE = 4e6, (2000, 10_000)
-_WORST = 3
+_WORST, _INPUT_ROWS = 3, 10_000
 _STEPS_A_UNIT, _STEP_RANGE = 3, (600, 2000)
 
 
@@ -112,9 +110,7 @@ def compare(rows: Rows, drawn: np.ndarray) -> Check:
     histograms: dict[str, tuple[np.ndarray, Comparison]] = {}
     for index in np.flatnonzero(real).tolist():
         column, name = rows.columns[names.units[index]], names.labels[index]
-        edges, shares = statistics.histogram(
-            index, data, model, name, functools.partial(to_values, column)
-        )
+        edges, shares = statistics.histogram(index, data, model, name, column)
         histograms |= {name: (edges, shares)} if shares else {}
     mean, deviation = standard_units(data.cells[:, real])
     for side in (data, model):  # so that no column outweighs the others by its units
@@ -167,4 +163,6 @@ def check(
     rows, usual = Rows(table_of(as_dataset(data)), model), default_effort(model)
     samples, steps = samples or usual[0], steps or usual[1]
     log.info("Drawing %s samples", f"{samples:,}")
-    return compare(rows, decode(model, draw_states(model, samples, steps, seed)))
+    return compare(
+        rows, draw_like(model, rows.typical(min(samples, _INPUT_ROWS)), samples, steps, seed)
+    )

@@ -9,19 +9,24 @@ from scipy.special import logsumexp
 
 from mfng.energy.graph import energy_graph
 from mfng.graph.function import Function
-from mfng.model import Arrays, Model, visible_layers
+from mfng.model import Arrays, Model, input_layers, random_layers, visible_layers
 from mfng.sampling.distribution import Distribution
+from mfng.units import unit_widths
 
 _CHUNK_UNITS = 2_000_000
 
 
 class Enumeration:
-    """log of the sum of p* over all units, or with `conditional` over the unobserved ones."""
+    """log of the sum of p* over all units but the inputs, or with `conditional` over the unobserved
+    ones. The base measure of observed units is left out.
+    """
 
     def __init__(self, model: Model, conditional: bool = False, missing: bool = False) -> None:
         self.model, self.missing = model, missing
-        self.given = [layer.name for layer in visible_layers(model)] if conditional else []
-        free = [layer.name for layer in model.layers if missing or layer.name not in self.given]
+        self.given = [x.name for x in (visible_layers if conditional else input_layers)(model)]
+        free = [
+            layer.name for layer in random_layers(model) if missing or layer.name not in self.given
+        ]
         self.summed = energy_graph(model).summable(free)
         self.listed = [x for x in model.layers if x.name in free and x.name not in self.summed]
         self.levels = [layer.units.count_levels(layer.size) for layer in self.listed]
@@ -45,6 +50,11 @@ class Enumeration:
         rows = next(iter(state.values())).shape[0] if state else 1
         state |= {n: pt.zeros((rows, graph.offsets[n].shape[0]), dtype) for n in self.summed}
         total = graph.log_weight(state)
+        for name, states in listed.items():
+            measure = graph.layers[name].units.log_base_measure(states)
+            total += (pt.where(pt.isnan(data[name]), measure, 0) if name in data else measure).sum(
+                1
+            )
         for name in self.summed:
             total += target.log_partition(name, target.natural(name, state)).sum(axis=1)
         return Function([*data.values(), *listed.values()], {"log_weight": total})
@@ -60,7 +70,7 @@ class Enumeration:
         return states
 
     def __call__(self, data: Arrays | None = None) -> np.ndarray:
-        given, count = list((data or {}).values()), int(self.count)
+        given, count = [(data or {})[name] for name in self.given], int(self.count)
         rows = len(given[0]) if given else 1
         stride = min(count, max(1, _CHUNK_UNITS // self.width))
         together = max(1, _CHUNK_UNITS // self.width // stride)
@@ -74,7 +84,10 @@ class Enumeration:
                 weights = self._log_weight(*repeated, *tiled)["log_weight"].reshape(-1, listed)
                 totals[block] = np.logaddexp(totals[block], logsumexp(weights, axis=1))
         for layer, levels in zip(self.listed, self.levels, strict=True):
-            if data and layer.name in data:  # each completion came once for each observed value
-                observed = ~np.isnan(data[layer.name][:, :: layer.units.columns_per_unit])
+            if (
+                data and layer.name in self.given
+            ):  # each completion came once for each observed value
+                ends = unit_widths(layer.units, layer.size).cumsum()
+                observed = ~np.isnan(data[layer.name][:, ends - 1])
                 totals -= observed @ np.log(levels or ())
         return totals

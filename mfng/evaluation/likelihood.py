@@ -16,17 +16,20 @@ from mfng.energy.checks import check_model, check_on_data
 from mfng.energy.graph import energy_graph
 from mfng.errors import UserError
 from mfng.evaluation.ais import PartitionEstimator, plan
+from mfng.evaluation.conditional import Inputs, anneal_rows
 from mfng.evaluation.exact import Enumeration
 from mfng.evaluation.result import Evaluation, only_log_z
 from mfng.evaluation.verdict import MAX_STDERR
-from mfng.graph.function import Function
+from mfng.graph.function import Function, compute, constant
 from mfng.graph.lock import exclusive
-from mfng.model import Arrays, Model, arrays_of, copy_model, set_arrays
+from mfng.model import Arrays, Model, arrays_of, copy_model, input_layers, set_arrays
 from mfng.sampling.annealing import Annealer, schedule
 from mfng.sampling.base_model import BaseArrays
 from mfng.sampling.bounds import MeanFieldBound
+from mfng.sampling.chains import needs_sampling
 from mfng.sampling.draw import draw_states
 from mfng.tables.table import Table, table_of
+from mfng.units import has_base_measure
 
 AFFORDABLE_UNITS = 1e9  # states times units: some tens of seconds
 MAX_STATES = 2**36
@@ -66,7 +69,7 @@ class Evaluator:
         set_arrays(self.fast, arrays)
         set_arrays(self.precise, arrays)
 
-    def _is_exact(self, choice: str, enumeration: Enumeration, rows: int, option: str) -> bool:
+    def is_exact(self, choice: str, enumeration: Enumeration, rows: int, option: str) -> bool:
         if choice == "exact" and enumeration.count * rows > MAX_STATES:
             units = sum(layer.size for layer in enumeration.listed)
             raise UserError(
@@ -80,8 +83,13 @@ class Evaluator:
     @exclusive()
     def partition(self, rows: Rows | Arrays | None) -> Evaluation:
         """AIS fits its base to the rows or visible states, and starts its reverse from them."""
+        if inputs := input_layers(self.fast):
+            raise UserError(
+                f"This model is conditional on '{inputs[0].name}', so it has a log Z for each row. "
+                "Give it data."
+            )
         settings, enumeration = self.settings, self.enumeration()
-        if self._is_exact(settings.method, enumeration, 1, "method"):
+        if self.is_exact(settings.method, enumeration, 1, "method"):
             return only_log_z(float(enumeration()[0]))
         if rows is None:
             states = draw_states(self.fast, settings.chains, seed=settings.seed)
@@ -95,6 +103,37 @@ class Evaluator:
         return self.estimator.estimate(
             states, settings.chains, lengths, settings.target_error, settings.seed
         )
+
+    def _partition_by_rows(self, rows: Rows) -> tuple[Evaluation, np.ndarray]:
+        settings, enumeration, data = self.settings, self.enumeration(), rows.states(slice(None))
+        inputs = Inputs(self.fast, data, rows.table.row_weights)
+        if self.is_exact(settings.method, enumeration, len(inputs.counts), "method"):
+            log_z = enumeration(inputs.distinct)
+            return only_log_z(float(inputs.shares @ log_z)), log_z[inputs.place]
+        result, log_z = anneal_rows(
+            self.estimator.annealer,
+            inputs,
+            self._mean_field(rows.missing)(data)[0],
+            settings.chains,
+            plan(settings.steps, settings.max_steps, 1),
+            settings.target_error,
+            settings.seed,
+        )
+        return result, log_z[inputs.place]
+
+    def _log_base_measure(self, rows: Rows) -> np.ndarray | float:
+        """Of the observed cells."""
+        layers = [x for x in rows.layers if has_base_measure(x.units)]
+
+        def total(data: Arrays) -> np.ndarray:
+            parts = {
+                x.name: x.units.log_base_measure(constant(data[x.name], "float64")) for x in layers
+            }
+            return sum(
+                np.where(np.isnan(data[n]), 0, x).sum(axis=1) for n, x in compute(parts).items()
+            )  # type: ignore[return-value]
+
+        return np.hstack(list(map(total, rows.batches(CHUNK_ROWS)))) if layers else 0.0
 
     def _build_clamped(self, missing: bool) -> tuple[Annealer, Function]:
         annealer, graph = Annealer(self.fast, True, missing), energy_graph(self.fast)
@@ -122,9 +161,11 @@ class Evaluator:
         choice, enumeration = self.settings.hidden, self.enumeration(True, rows.missing)
         batches = rows.batches(CHUNK_ROWS)
         nothing_free = not enumeration.summed and not enumeration.listed
-        if nothing_free or self._is_exact(choice, enumeration, len(rows), "hidden"):
+        if nothing_free or self.is_exact(choice, enumeration, len(rows), "hidden"):
             return np.concatenate([enumeration(data) for data in batches]), "exact"
-        if choice == "ais":
+        if choice == "ais" or (
+            choice == "auto" and needs_sampling(energy_graph(self.fast), rows.missing)
+        ):
             parts = [self._clamped_ais(data, rows.missing, i) for i, data in enumerate(batches)]
             return np.concatenate(parts), "ais"
         bounds = [self._mean_field(rows.missing)(data)[1] for data in batches]
@@ -136,8 +177,12 @@ class Evaluator:
             return partition or self.partition(None)
         check_on_data(self.precise, rows.states(rows.table.spread(256)))
         per_row, hidden = self._unnormalized(rows)
-        partition = partition or self.partition(rows)
-        per_row = per_row + rows.log_jacobians() - partition.log_z
+        if input_layers(self.fast):
+            partition, log_z = self._partition_by_rows(rows)
+        else:
+            partition = partition or self.partition(rows)
+            log_z = np.array(partition.log_z)
+        per_row = per_row + rows.log_jacobians() + self._log_base_measure(rows) - log_z
         mean, doubts = rows.mean(per_row), partition.doubts
         if not math.isfinite(mean) and not doubts:
             doubts = ("the likelihood is not finite",)
@@ -158,6 +203,8 @@ class Evaluator:
 
 def evaluate(model: Model, data: Any = None, **settings: Any) -> Evaluation:
     """The log-likelihood: exact where that is affordable, and otherwise a checked estimate.
+
+    It is conditional on the model's inputs, if it has any.
 
     Args:
         model: It is left as it is.

@@ -14,7 +14,8 @@ class Evaluation:
 
     Attributes:
         log_likelihood: The mean over the rows, or None without data.
-        log_z: For p*(all zeros) = 1. By AIS, Bennett's ratio of both directions.
+        log_z: For p*(all zeros) = 1. By AIS, Bennett's ratio of both directions. For a conditional
+            model, the mean over the rows.
         method: How log Z was found: "exact" or "ais".
         hidden_method: How hidden units and missing cells were summed: "exact", "mean_field" or
             "ais".

@@ -7,8 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
+from mfng.coding.columns import Column
 from mfng.coding.indicators import Indicators
 from mfng.coding.rows import Rows
+from mfng.coding.values import to_values
 from mfng.errors import UserError
 from mfng.tables.table import are_counts
 
@@ -155,13 +157,16 @@ def active_units(names: Indicators, data: Side, model: Side) -> Comparison | Non
 
 
 def histogram(
-    index: int, data: Side, model: Side, name: str, unscale: Callable[[np.ndarray], np.ndarray]
+    index: int, data: Side, model: Side, name: str, column: Column
 ) -> tuple[np.ndarray, Comparison | None]:
     """A real column's edges, in the data's own units, and its shares between them."""
     values = [side.cells[:, index].astype(float) for side in (data, model)]
     both = np.hstack(values)
     edges = np.histogram_bin_edges(both[np.isfinite(both)], _BINS)
-    own = unscale(edges)
+    if column.whole:
+        step = math.ceil((edges[-1] - edges[0] + 1) / _BINS)
+        edges = np.arange(math.ceil(edges[0]), edges[-1] + step + 0.25, step) - 0.5
+    own = to_values(column, edges)
     return own, _compare(
         _shares(data, values[0], edges),
         _shares(model, values[1], edges),

@@ -7,6 +7,7 @@ import numpy as np
 from mfng.coding.rows import Rows
 from mfng.errors import UserError
 from mfng.tables.table import Table, are_counts
+from mfng.units import unit_widths
 
 MIN_ROWS = 5
 _SHARE, _MAX_HELD_OUT = 0.15, 3000
@@ -58,9 +59,8 @@ def independent_scores(train: Rows, rows: Rows) -> np.ndarray:
                 variance = np.where(variance, variance, 1)
                 terms = -((x - mean) ** 2 / variance + np.log(2 * np.pi * variance)) / 2
             else:
-                levels = np.repeat(
-                    layer.units.count_levels(layer.size) or [], layer.units.columns_per_unit
-                )
+                counts = layer.units.count_levels(layer.size) or []
+                levels = np.repeat(counts, unit_widths(layer.units, layer.size))
                 chance = (size * mean + 0.5) / (size + levels / 2)
                 off = (1 - x) * np.log1p(-chance) if layer.units.value_kind == "binary" else 0
                 terms = x * np.log(chance) + off

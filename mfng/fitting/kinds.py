@@ -15,6 +15,7 @@ from mfng.units import Bernoulli, Categorical, Gaussian
 
 MAX_GUESSED_LEVELS = 12  # of a column of whole numbers; with more it is a measurement
 _MAX_COLUMNS = 100_000
+_MOST_PADDING = 2  # times the packed width
 _MIN_ROWS_TO_JUDGE, _ID_ROWS = 8, 200
 _STRAY_WORDS = 10  # more different ones among numbers make a column of codes
 _PLAIN_UNITS = {"binary": Bernoulli(), "real": Gaussian()}
@@ -34,7 +35,8 @@ class Plan:
         layers = []
         for kind in dict.fromkeys(self.kinds):
             levels = [n for n, each in zip(self.levels, self.kinds, strict=True) if each == kind]
-            units = Categorical(levels) if kind == "categorical" else _PLAIN_UNITS[kind]
+            is_wasteful = max(levels) * len(levels) > _MOST_PADDING * sum(levels)
+            units = _PLAIN_UNITS.get(kind) or Categorical(levels, packed=is_wasteful)
             name = kind if len(set(self.kinds)) > 1 else "v"
             layers.append(Layer(name, len(levels), units, visible=True))
         return layers

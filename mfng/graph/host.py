@@ -45,6 +45,8 @@ class Runner:
         if backend == "c":
             # Our loops hoist their own invariants, and looking again takes seconds.
             mode = pytensor.Mode("cvm", "fast_run").excluding("all_pushout_opt", "scan_merge")
+            # Without a compiler, PyTensor 3.4's fused sums leave their first term as it is.
+            mode = mode.excluding("local_careduce_fusion")
             function = pytensor.function(inputs, outputs, mode=mode, on_unused_input="ignore")
             self._prepare: Program = lambda *values: []
             self._run: Program = lambda *values: function(*map(np.asarray, values))

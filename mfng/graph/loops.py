@@ -10,7 +10,7 @@ from pytensor.graph.traversal import toposort
 from pytensor.scan.utils import until
 
 from mfng.graph.device import rewrite  # noqa: F401  (registers what the loops become under JAX)
-from mfng.graph.last_step import LOOP_PREFIX
+from mfng.graph.last_step import LOOP_PREFIX, is_our_loop
 from mfng.graph.rewrite import substitute
 from mfng.graph.tree import Tensor
 
@@ -24,6 +24,10 @@ def _invariants(outputs: list[Tensor], carried: list[Tensor]) -> list[Tensor]:
         if varying.intersection(node.inputs):
             varying.update(node.outputs)
             found += node.inputs
+            # An inner loop's starts are read from how its histories are set up, so that stays.
+            for history in node.inputs[1 : 1 + node.op.info.n_sit_sot] if is_our_loop(node) else ():
+                varying.add(history)
+                found += history.owner.inputs
     invariants: dict[Tensor, None] = {}
     for variable in found:
         if variable in varying or isinstance(variable, Constant):

@@ -7,15 +7,26 @@ import numpy as np
 import pytensor.scalar as ps
 import pytensor.tensor as pt
 from pytensor.compile import optdb
+from pytensor.compile.builders import OpFromGraph
 from pytensor.graph import FunctionGraph, node_rewriter
 from pytensor.graph.rewriting.basic import GraphRewriter, dfs_rewriter
 from pytensor.graph.rewriting.utils import rewrite_graph
 from pytensor.graph.traversal import toposort
+from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot
 
+from mfng.graph.last_step import inner_graph
 from mfng.graph.ops import Product
 from mfng.graph.tree import Tensor
+
+
+def core_op(node: Any) -> Any:
+    """What a node does to one element, or to one block."""
+    op = node.op
+    while isinstance(op, Blockwise):
+        op = op.core_op
+    return op.scalar_op if isinstance(op, Elemwise) else op
 
 
 def unwrap(variable: Tensor, order: tuple[Any, ...]) -> Tensor | None:
@@ -77,6 +88,15 @@ def simplify(outputs: Sequence[Tensor]) -> list[Tensor]:
     )
     dfs_rewriter(_use_product).rewrite(graph)
     return list(graph.outputs)
+
+
+def inline(output: Tensor) -> Tensor:
+    """With operations such as einsum written out, so that all spellings are made of the same."""
+    while node := next((x for x in toposort([output]) if isinstance(x.op, OpFromGraph)), None):
+        inputs, outputs = inner_graph(node.op)
+        inside = substitute(list(outputs), dict(zip(inputs, node.inputs, strict=True)))
+        output = substitute(output, dict(zip(node.outputs, inside, strict=True)))
+    return output
 
 
 def substitute(outputs: Any, replacements: dict[Tensor, Tensor], retype: bool = False) -> Any:

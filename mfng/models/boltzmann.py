@@ -10,7 +10,7 @@ from mfng.graph.function import constant
 from mfng.graph.tree import Tensor, Tree
 from mfng.model import DType, Layer, Model
 from mfng.models.symmetric import symmetric
-from mfng.units import Bernoulli, Categorical, Spin
+from mfng.units import Bernoulli, Binomial, Categorical, Spin, unit_widths
 
 
 class BoltzmannMachine(Model):
@@ -21,7 +21,8 @@ class BoltzmannMachine(Model):
     Args:
         visible: The number of visible units.
         hidden: The number of hidden units.
-        units: `Bernoulli` by default, `Categorical`, or `Spin`, which makes all units ±1.
+        units: `Bernoulli` by default, `Categorical`, `Binomial`, or `Spin`, which makes all units
+            ±1.
         mask: A symmetric 0/1 matrix over all units, visible first, with 1 where two are coupled.
         dtype: "float32" or "float64".
         weight_scale: The deviation that `W1` starts with. `J` and `J1` start at 0.
@@ -37,7 +38,7 @@ class BoltzmannMachine(Model):
         self,
         visible: Count,
         hidden: Natural = 0,
-        units: Bernoulli | Spin | Categorical | None = None,
+        units: Bernoulli | Spin | Categorical | Binomial | None = None,
         mask: Any = None,
         dtype: DType = "float32",
         weight_scale: NonNegative = 0.01,
@@ -79,8 +80,8 @@ class BoltzmannMachine(Model):
                 f"'mask' should be a symmetric {count} by {count} matrix of 0 and 1, over the "
                 f"visible and then the hidden units. It has shape {mask.shape}.",
             )
-        owner = np.repeat(
-            np.arange(count), [x.units.columns_per_unit for x in self.layers for _ in range(x.size)]
+        owner = np.arange(count).repeat(
+            np.hstack([unit_widths(x.units, x.size) for x in self.layers])
         )
         wide, edge = (mask * (1 - np.eye(count)))[np.ix_(owner, owner)], visible.width
         return {"J": wide[:edge, :edge], "W1": wide[:edge, edge:], "J1": wide[edge:, edge:]}

@@ -33,6 +33,7 @@ class DBM(Model):
         visible: The kind of the visible units, or several layers that share them out. Each such
             layer's name is then added to its parameters' names, as in W1_age.
         visible_bias: What the visible biases start at, if not at values that match the data.
+        hidden: The kind of the hidden units, if not `Bernoulli`.
 
     Example:
         >>> import mfng
@@ -50,6 +51,7 @@ class DBM(Model):
         hidden_offset: Fraction | None = None,
         visible: Units | Sequence[Layer] | None = None,
         visible_bias: Real | None = None,
+        hidden: Units | None = None,
     ) -> None:
         if len(layer_sizes) < 2:
             raise SettingError(
@@ -63,16 +65,19 @@ class DBM(Model):
                 f"DBM: the visible layers have {total} units, but 'layer_sizes' says "
                 f"{layer_sizes[0]}.",
             )
-        bottom = [Layer(layer.name, layer.size, layer.units, visible=True) for layer in visible]
-        hidden = [Layer(f"h{depth}", size) for depth, size in enumerate(layer_sizes[1:], 1)]
-        scales = _by_depth("weight_scale", weight_scale, len(hidden))
-        biases = [visible_bias or 0.0, *_by_depth("hidden_bias", hidden_bias, len(hidden))]
-        super().__init__(bottom + hidden, dtype)
+        bottom = [Layer(x.name, x.size, x.units, visible=True, given=x.given) for x in visible]
+        upper = [
+            Layer(f"h{depth}", size, hidden or Bernoulli())
+            for depth, size in enumerate(layer_sizes[1:], 1)
+        ]
+        scales = _by_depth("weight_scale", weight_scale, len(upper))
+        biases = [visible_bias or 0.0, *_by_depth("hidden_bias", hidden_bias, len(upper))]
+        super().__init__(bottom + upper, dtype)
         self._suffixes = {
             layer.name: f"_{layer.name}" if len(bottom) > 1 else "" for layer in bottom
         }
-        self._tiers = [bottom, *([layer] for layer in hidden)]
-        for depth, above in enumerate(hidden, 1):
+        self._tiers = [bottom, *([layer] for layer in upper)]
+        for depth, above in enumerate(upper, 1):
             for below in self._tiers[depth - 1]:
                 self.add_parameter(
                     self._name(f"W{depth}", below),
@@ -80,14 +85,14 @@ class DBM(Model):
                     scale=scales[depth - 1],
                 )
         for depth, tier in enumerate(self._tiers):
-            for layer in tier:
+            for layer in (x for x in tier if not x.given):
                 self.add_parameter(
                     self._name(f"bias{depth}", layer),
                     layer.width,
                     mean=biases[depth],
                 )
                 if isinstance(layer.units, Gaussian):
-                    self.add_parameter(self._name("log_variance", layer), layer.width)
+                    self.add_parameter(self._variance_name(layer), layer.width)
         self._start_offsets: dict[str, float] = {}
         if visible_bias is not None:
             if not all(isinstance(layer.units, Bernoulli) for layer in bottom):
@@ -96,20 +101,23 @@ class DBM(Model):
                 )
             self._start_offsets = {layer.name: float(expit(visible_bias)) for layer in bottom}
         if hidden_offset is not None:
-            self._start_offsets |= {layer.name: hidden_offset for layer in hidden}
+            self._start_offsets |= {layer.name: hidden_offset for layer in upper}
 
     def _name(self, parameter: str, layer: Layer) -> str:
         return parameter + self._suffixes.get(layer.name, "")
 
+    def _variance_name(self, layer: Layer) -> str:
+        return self._name("log_variance", layer) if layer.visible else f"log_variance_{layer.name}"
+
     def energy(self, state: Tree) -> Tensor:
         centered, terms = self.centered(state), []
         for depth, tier in enumerate(self._tiers):
-            for layer in tier:
+            for layer in (x for x in tier if not x.given):
                 own, field = centered[layer.name], self.params[self._name(f"bias{depth}", layer)]
                 for below in self._tiers[depth - 1] if depth else []:
                     field += centered[below.name] @ self.params[self._name(f"W{depth}", below)]
                 if isinstance(layer.units, Gaussian):
-                    field -= own * pt.exp(-self.params[self._name("log_variance", layer)]) / 2
+                    field -= own * pt.exp(-self.params[self._variance_name(layer)]) / 2
                 terms.append((field * own).sum(axis=1))
         return -pt.add(*terms)
 
@@ -122,7 +130,7 @@ def chosen_offsets(model: Model) -> dict[str, float]:
 def match_variances(model: Model, variances: Arrays) -> None:
     """Start a DBM's Gaussian layers from the variance of their data."""
     for layer in visible_layers(model):
-        if isinstance(model, DBM) and isinstance(layer.units, Gaussian):
+        if isinstance(model, DBM) and isinstance(layer.units, Gaussian) and not layer.given:
             variance = np.where(variances[layer.name] > 0, variances[layer.name], 1)
-            parameter = model.params[model._name("log_variance", layer)]
+            parameter = model.params[model._variance_name(layer)]
             parameter.set_value(np.log(variance).astype(model.dtype))

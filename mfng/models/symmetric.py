@@ -3,7 +3,7 @@
 import pytensor.tensor as pt
 
 from mfng.graph.tree import Tensor
-from mfng.units import Units
+from mfng.units import Units, column_owners, ragged_widths
 
 
 def symmetric(matrix: Tensor, units: Units | None = None) -> Tensor:
@@ -20,9 +20,9 @@ def symmetric(matrix: Tensor, units: Units | None = None) -> Tensor:
         >>> J.eval(mode="FAST_COMPILE").tolist()
         [[0.0, 2.0], [2.0, 0.0]]
     """
-    if units is not None and units.columns_per_unit > 1:
-        owner = pt.arange(matrix.shape[0]) // units.columns_per_unit
-        return pt.where(pt.eq(owner[:, None], owner), 0, matrix + matrix.T) / 2
-    couplings = (matrix + matrix.T) / 2 * (1 - pt.eye(matrix.shape[0], dtype=matrix.dtype))
-    couplings.tag.symmetric_part_of = matrix  # lets the metric see through it
-    return couplings
+    if units is None or units.columns_per_unit == 1:
+        return (matrix + matrix.T) / 2 * (1 - pt.eye(matrix.shape[0], dtype=matrix.dtype))
+    owner = pt.arange(matrix.shape[0]) // units.columns_per_unit
+    if (widths := ragged_widths(units)) is not None:
+        owner = pt.as_tensor(column_owners(units, len(widths)))
+    return pt.where(pt.eq(owner[:, None], owner), 0, matrix + matrix.T) / 2

@@ -18,6 +18,7 @@ from mfng.model import Arrays, Model, copy_model, visible_layers
 from mfng.plots.style import literal, name_ticks, panels
 from mfng.sampling.annealing import Annealer
 from mfng.sampling.draw import DEFAULT_STEPS, decode, draw_states
+from mfng.units import unit_widths
 
 
 def image_side(model: Model) -> int | None:
@@ -33,7 +34,7 @@ def _draw_table(panel: Any, model: Model, rows: np.ndarray, signed: bool, style:
     names = Indicators(model_columns(model))
     if signed:
         layers = visible_layers(model)
-        widths = np.repeat([x.units.columns_per_unit for x in layers], [x.size for x in layers])
+        widths = np.hstack([unit_widths(x.units, x.size) for x in layers])
         inside = np.where(widths[names.units] > 1, names.levels, 0)
         cells = rows[:, (np.cumsum(widths) - widths)[names.units] + inside]
         cells = cells / np.maximum(np.abs(cells).max(axis=1, keepdims=True), 1e-12)
@@ -86,13 +87,18 @@ def back_projections(model: Model) -> Arrays:
     blocks = np.split(np.eye(sum(widths), dtype=model.dtype), np.cumsum(widths)[:-1])
     reached = dict(zip((layer.name for layer in visible_layers(model)), blocks, strict=True))
     hidden: Arrays = {}
+
+    def effects(name: str) -> Arrays:
+        width, resting = rest[name].shape[1], slopes(*rest.values())
+        state = {other: np.repeat(x, width, axis=0) for other, x in rest.items()}
+        raised = slopes(*(state | {name: state[name] + np.eye(width)}).values())
+        return {other: raised[other] - x for other, x in resting.items()}
+
+    of_inputs = {name: effects(name) for name in graph.inputs}
     while ring := [n for n in rest if n not in reached and graph.neighbours[n] & set(reached)]:
         for name in ring:
-            width = rest[name].shape[1]
-            state = {other: np.repeat(x, width, axis=0) for other, x in rest.items()}
-            raised = slopes(*(state | {name: state[name] + np.eye(width)}).values())
-            resting = slopes(*rest.values())
-            hidden[name] = sum((raised[n] - resting[n]) @ reached[n] for n in reached)  # type: ignore[assignment]
+            own = effects(name) | {other: x[name].T for other, x in of_inputs.items()}
+            hidden[name] = sum(own[n] @ reached[n] for n in reached)  # type: ignore[assignment]
         reached |= hidden
     return hidden
 

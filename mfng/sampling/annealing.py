@@ -12,7 +12,7 @@ from mfng.graph.function import Function
 from mfng.graph.lock import exclusive
 from mfng.graph.loops import Carry, loop
 from mfng.graph.tree import Tensor, Tree
-from mfng.model import Arrays, Model, visible_layers
+from mfng.model import Arrays, Model, input_layers, visible_layers
 from mfng.sampling.base_model import Base, BaseArrays
 from mfng.sampling.chains import clamp, gibbs
 from mfng.sampling.distribution import Distribution
@@ -39,9 +39,10 @@ def _stride(states: list[np.ndarray]) -> int:
 
 
 class Annealer:
-    """AIS with as many layers as possible summed out. With `conditional`, given the data.
+    """AIS with as many layers as possible summed out. With `conditional`, given the data, and
+    otherwise given the inputs alone.
 
-    The base model's natural parameters are one row. With `conditional` or `many_bases` they may be
+    The base model's natural parameters are one row. With any data or `many_bases` they may be
     several, each for an equal run of the chains. With `missing`, data is optional.
     """
 
@@ -55,13 +56,13 @@ class Annealer:
     ) -> None:
         self.model, self.graph = model, energy_graph(model)
         graph, dtype = self.graph, model.dtype
-        visible = visible_layers(model) if conditional else []
+        visible = visible_layers(model) if conditional else input_layers(model)
         self._data = {layer.name: pt.matrix(layer.name, dtype=dtype) for layer in visible}
         self._known = self._data if missing else {}
-        self.free = clamp(graph, self._data, missing)[2] if conditional else list(graph.layers)
+        self.free = clamp(graph, self._data, missing)[2] if visible else list(graph.layers)
         self._summed = graph.summable(self.free)
         self._kept = graph.sweep_order(name for name in self.free if name not in self._summed)
-        self._many_bases = conditional or many_bases
+        self._many_bases = bool(visible) or many_bases
         shape = (None, None) if self._many_bases else (1, None)
         self._base: Base = {
             name: tuple(pt.tensor(dtype=dtype, shape=shape) for _ in graph.natural[name])
@@ -134,9 +135,9 @@ class Annealer:
         return Function(inputs, {name: last[name] for name in self.free})
 
     def _held(self, rows: int, data: Arrays | None) -> list[np.ndarray]:
-        widths = [self.graph.layers[name].width for name in self._data]
         if data:
-            return list(data.values())
+            return [data[name] for name in self._data]
+        widths = [self.graph.layers[name].width for name in self._data]
         return [np.full((rows, width), np.nan, self.model.dtype) for width in widths]
 
     def _given(self, rows: int, data: Arrays | None, base: BaseArrays) -> list[np.ndarray]:

@@ -8,35 +8,57 @@ from mfng.graph import random
 from mfng.graph.function import compute, constant
 from mfng.graph.lock import exclusive
 from mfng.graph.tree import Tensor, Tree
-from mfng.model import Arrays, Model
-from mfng.units import NaturalParameters, noise_for
+from mfng.model import Arrays, Model, input_layers, random_layers
+from mfng.units import NaturalParameters, has_precision, noise_for
 
 Base = dict[str, NaturalParameters]
 BaseArrays = dict[str, tuple[np.ndarray, ...]]
-
-
-def conditionals_at_rest(model: Model) -> tuple[Arrays, Arrays]:
-    """Each layer's natural parameters and mean while all layers sit at their offsets."""
-    graph = energy_graph(model)
-    rest = {name: constant(x.get_value()[None], model.dtype) for name, x in model.offsets.items()}
-    natural = {name: tuple(graph.at(list(x), rest)) for name, x in graph.natural.items()}
-    fields = compute({name: pt.stack(pt.broadcast_arrays(*x)) for name, x in natural.items()})
-    means = compute({n: graph.layers[n].units.mean_state(x) for n, x in natural.items()})
-    return {name: x[:, 0] for name, x in fields.items()}, {name: x[0] for name, x in means.items()}
+Moments = dict[str, tuple[np.ndarray, np.ndarray]]  # means and variances
 
 
 @exclusive()
-def fit_base(model: Model, moments: dict[str, tuple[np.ndarray, np.ndarray]]) -> BaseArrays:
+def natural_at_rest(model: Model, inputs: Arrays) -> BaseArrays:
+    """For each row of inputs, or in one row, while all other layers sit at their offsets."""
+    graph, rows = energy_graph(model), max(map(len, inputs.values()), default=1)
+    rest = {name: np.tile(x.get_value(), (rows, 1)) for name, x in model.offsets.items()} | inputs
+    state = {name: constant(x, model.dtype) for name, x in rest.items()}
+    parts = {
+        n: [pt.fill(state[n], x) for x in graph.at(list(xs), state)]
+        for n, xs in graph.natural.items()
+    }
+    return {n: tuple(x) for n, x in compute({n: pt.stack(x) for n, x in parts.items()}).items()}
+
+
+def conditionals_at_rest(model: Model, moments: Moments) -> tuple[Arrays, Arrays]:
+    """Each layer's natural parameters and mean, with any inputs at their means."""
+    inputs = {x.name: moments[x.name][0][None] for x in input_layers(model)}
+    natural, layers = natural_at_rest(model, inputs), energy_graph(model).layers
+    means = {
+        name: layers[name].units.mean_state(tuple(constant(x, model.dtype) for x in parts))
+        for name, parts in natural.items()
+    }
+    fields = {name: np.vstack(parts) for name, parts in natural.items()}
+    return fields, {name: x[0] for name, x in compute(means).items()}
+
+
+def base_by_inputs(model: Model, data: Arrays) -> BaseArrays:
+    """A row for each of the data's. Units with a precision are made twice as variable."""
+    natural = natural_at_rest(model, {x.name: data[x.name] for x in input_layers(model)})
+    return {name: tuple(x / len(parts) for x in parts) for name, parts in natural.items()}
+
+
+@exclusive()
+def fit_base(model: Model, moments: Moments) -> BaseArrays:
     """Independent units with these means and variances. For other layers the offsets stand in:
     where they are set, they are the means under the data.
     """
     base = {}
-    for layer in model.layers:
+    for layer in random_layers(model):
         offset = np.asarray(model.offsets[layer.name].get_value(), float)
         guess = offset if offset.any() else layer.units.neutral_mean(layer.width)
         mean, variance = moments.get(layer.name, (guess, np.zeros(layer.width)))
-        if layer.units.value_kind == "real":  # a base narrower than the model would miss its tails
-            variance = variance + 1 / conditionals_at_rest(model)[0][layer.name][1]
+        if has_precision(layer.units):  # a base narrower than the model would miss its tails
+            variance = variance + 1 / conditionals_at_rest(model, moments)[0][layer.name][1]
         else:  # so that no state is ruled out
             mean = 0.998 * mean + 0.002 * layer.units.neutral_mean(layer.width)
         base[layer.name] = layer.units.match_moments(mean, variance)
@@ -45,7 +67,7 @@ def fit_base(model: Model, moments: dict[str, tuple[np.ndarray, np.ndarray]]) ->
 
 def draw_from_base(model: Model, base: Base, rows: Tensor, key: Tensor) -> Tree:
     draws = {}
-    for index, layer in enumerate(model.layers):
+    for index, layer in enumerate(random_layers(model)):
         like = pt.zeros((rows, model.offsets[layer.name].shape[0]), model.dtype)
         noise = noise_for(layer.units, random.split(key, index), like)
         draws[layer.name] = layer.units.draw_state(base[layer.name], noise).astype(model.dtype)

@@ -21,6 +21,8 @@ def _bound(target: Distribution, means: Tree, free: list[str]) -> Tensor:
         entropy = target.graph.layers[name].units.mean_field_entropy(
             target.natural(name, means), means[name]
         )
+        if name in target.graph.nonlinear:  # its units sit at single values
+            entropy = target.graph.layers[name].units.log_base_measure(means[name])
         if name in target.known:
             entropy = pt.where(pt.isnan(target.known[name]), entropy, 0)
         total += entropy.sum(axis=1)

@@ -33,7 +33,7 @@ def marginalized_gibbs(
     """Resample all layers, the independent ``summed`` ones last. Returns the state, and the same
     with their conditional means, which give the same expected scores with less noise.
     """
-    kept = target.graph.sweep_order(name for name in state if name not in summed)
+    kept = target.graph.sweep_order(name for name in target.graph.layers if name not in summed)
 
     def sweep(step: Tensor, carry: dict) -> dict:
         keys = [random.split(key, 2 * step + half) for half in (0, 1)]
@@ -80,6 +80,11 @@ def mean_field(
     return state | {name: last[name] for name in order}
 
 
+def needs_sampling(graph: EnergyGraph, missing: bool) -> bool:
+    """Whether units that the data leaves free enter nonlinear terms, which means cannot."""
+    return any(missing or not graph.layers[name].visible for name in graph.nonlinear)
+
+
 def clamp(graph: EnergyGraph, data: Tree, missing: bool) -> tuple[Distribution, Tree, list[str]]:
     """The distribution given the data, a state to start from, and the layers left free.
 
@@ -109,6 +114,7 @@ def average_means(
             state | {name: carry[name] for name in free}, order, random.split(key, step)
         )
         means = {n: graph.layers[n].units.mean_state(target.natural(n, now)) for n in names}
+        means |= {n: now[n] for n in names if n in graph.nonlinear}  # theirs cost another sweep
         return now | {
             ("mean", n): carry["mean", n] + pt.where(step >= burn_in, x, 0)
             for n, x in means.items()

@@ -19,21 +19,21 @@ class Completer:
     """Averages each missing unit's conditional mean over Gibbs chains with the known cells held."""
 
     @exclusive()
-    def __init__(self, model: Model, sweeps: int = DEFAULT_SWEEPS) -> None:
+    def __init__(self, model: Model, sweeps: int = DEFAULT_SWEEPS, layer: str = "") -> None:
+        """The means are those of the visible layers, unless a ``layer`` is named."""
         self.model = model = copy_model(model, "float32")
         graph, kept = energy_graph(model), max(sweeps // _RESTARTS, 1)
         data = {layer.name: pt.fmatrix(layer.name) for layer in visible_layers(model)}
         key, burn_in = pt.scalar("key", dtype="uint64"), constant(kept // 4, "int64")
         target, start, free = clamp(graph, data, missing=True)
 
-        means = average_means(
-            target, start, free, list(data), burn_in, constant(kept, "int64"), key
-        )
+        names = [layer] if layer else [name for name in data if name in free]
+        means = average_means(target, start, free, names, burn_in, constant(kept, "int64"), key)
         self._means = Function([*data.values(), key], means)
 
     def means(self, data: Arrays, seed: int = 0) -> Arrays:
         runs = [self._means(*data.values(), random.seed_key(seed, i)) for i in range(_RESTARTS)]
-        return {name: np.mean([run[name] for run in runs], axis=0) for name in data}
+        return data | {name: np.mean([run[name] for run in runs], axis=0) for name in runs[0]}
 
     def __call__(self, data: Arrays, seed: int = 0) -> np.ndarray:
         """One column a unit: the likeliest state of a discrete one, and the mean of a real one."""

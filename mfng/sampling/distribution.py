@@ -1,6 +1,6 @@
 """A model's distribution, perhaps tempered or given some cells, and one sweep through it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from dataclasses import field as default
 
@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from mfng.energy.graph import EnergyGraph
 from mfng.graph import random
 from mfng.graph.tree import Tensor, Tree
-from mfng.sampling.lateral import UnitField, sweep_units
+from mfng.sampling.lateral import Place, UnitField, Weigh, sweep_units
 from mfng.units import NaturalParameters, noise_for
 
 
@@ -65,11 +65,10 @@ class Distribution:
                 if key is None
                 else noise_for(layer.units, random.split(key, index), state[name])
             )
-            if layer.lateral:
-                field = self._unit_field(name, state)
-                state[name] = sweep_units(
-                    layer.units, state[name], field, noise, self.known.get(name)
-                )
+            if self.graph.in_turn(name):
+                field, weigh = self._unit_field(name, state), self._weigh(name, state)
+                known = self.known.get(name)
+                state[name] = sweep_units(layer, state[name], field, noise, known, weigh)
             else:
                 natural = self.natural(name, state)
                 new = (
@@ -80,19 +79,24 @@ class Distribution:
                 state[name] = self.keep_known(name, new).astype(self.graph.dtype)
         return state
 
+    def _heated(self, log_weight: Tensor) -> Tensor:
+        return log_weight if self.beta is None else self.beta * log_weight
+
     def _unit_field(self, name: str, state: Tree) -> UnitField:
         couplings = self.graph.coupling(name, name)
         if couplings is None:  # they change with the state, so each unit needs the whole graph
-            return lambda states, pick, unit: pick(self.natural(name, state | {name: states})[0])
+            return lambda states, place: place.pick(self.natural(name, state | {name: states})[0])
         [outside] = self.natural(name, state | {name: pt.zeros_like(state[name])})
-        width = self.graph.layers[name].units.columns_per_unit
 
-        def field(states: Tensor, pick: Callable[[Tensor], Tensor], unit: Tensor) -> Tensor:
-            # Couplings are symmetric, and rows are faster to read than columns.
-            if width == 1:
-                inside = pt.dot(states, couplings[unit])[:, None]
-            else:
-                inside = pt.dot(states, couplings.reshape((-1, width, couplings.shape[1]))[unit].T)
-            return pick(outside) + (inside if self.beta is None else self.beta * inside)
+        def field(states: Tensor, place: Place) -> Tensor:
+            return place.pick(outside) + self._heated(place.inputs_from(states, couplings))
 
         return field
+
+    def _weigh(self, name: str, state: Tree) -> Weigh | None:
+        def weigh(tried: Tensor, copies: int) -> Tensor:
+            others = {other: pt.tile(x, (copies, 1)) for other, x in state.items()}
+            energies = self.graph.at(self.graph.nonlinear[name], others | {name: tried})
+            return self._heated(-energies.reshape((copies, -1)).T)
+
+        return weigh if name in self.graph.nonlinear else None

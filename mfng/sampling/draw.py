@@ -7,10 +7,11 @@ import numpy as np
 from scipy.special import logsumexp
 
 from mfng.energy.checks import check_model
+from mfng.errors import UserError
 from mfng.graph.lock import exclusive
-from mfng.model import Arrays, Model, copy_model, visible_layers
+from mfng.model import Arrays, Model, copy_model, input_layers, visible_layers
 from mfng.sampling.annealing import Annealer, schedule
-from mfng.sampling.base_model import neutral_base
+from mfng.sampling.base_model import base_by_inputs, neutral_base
 from mfng.sampling.modes import base_around, by_layer, find_modes, joined, search_starts
 from mfng.sampling.paths import anneal_both_ways, respace, run_pilots
 from mfng.sampling.population import Population, cool, count_rows, merge, repeat_rows
@@ -58,6 +59,7 @@ class _Strata:
         few = np.linspace(0, count_rows(given), _PILOT_ROWS, endpoint=False).astype(int)
         given = given and {name: x[np.unique(few)] for name, x in given.items()}
         self.shares = self._weigh(short, seed, given) if self.modes.bases else {}
+        self.rivals = _MIN_RIVALS * bool(self.shares)
 
     def _inside(self, chains: Population, region: int) -> Population:
         regions = self.modes.regions(chains.states).reshape(chains.weights.shape)
@@ -79,7 +81,7 @@ class _Strata:
                 self.annealer, bases, self.betas, math.ceil(chains), key, given, resample=True
             )
 
-        least, parts = max(_MIN_CHAINS / count_rows(given), _MIN_RIVALS * bool(self.shares)), []
+        least, parts = max(_MIN_CHAINS / count_rows(given), self.rivals), []
         [main] = cooled([0], max(least, count))
         regions = self.modes.regions(main.states).reshape(main.weights.shape)
         needed = max(least / 2, _MIN_RIVALS, count * max(self.shares.values(), default=0))
@@ -92,6 +94,24 @@ class _Strata:
             main.weights += _OUT_OF_REGION * (is_better & (regions == index))
             parts.append(Population(own.states, own.weights + _OUT_OF_REGION * ~is_better))
         whole, generator = merge([main, *parts]), np.random.default_rng(seed)
+        return whole.take(generator.permuted(whole.pick(count, generator), axis=1))
+
+
+class _ByInputs:
+    """Each row of inputs has a base, and modes, of its own."""
+
+    rivals = _MIN_RIVALS
+
+    def __init__(self, annealer: Annealer, steps: int, seed: int, given: Arrays | None) -> None:
+        self.annealer, self.betas = annealer, schedule(max(steps // 2, 1))
+
+    def draw(self, count: int, seed: tuple[int, ...], given: Arrays | None) -> Arrays:
+        chains = max(count, self.rivals, math.ceil(_MIN_CHAINS / count_rows(given)))
+        base, generator = (
+            base_by_inputs(self.annealer.model, given or {}),
+            np.random.default_rng(seed),
+        )
+        [whole] = cool(self.annealer, [base], self.betas, chains, seed, given, resample=True)
         return whole.take(generator.permuted(whole.pick(count, generator), axis=1))
 
 
@@ -111,12 +131,20 @@ def draw_states(
     Over the other half, those that were copied drift apart.
     """
     check_model(model)
+    if (inputs := input_layers(model)) and not given:
+        raise UserError(
+            f"This model is conditional on '{inputs[0].name}', so it has no samples without values "
+            "for that. Use sample with given, or check with data."
+        )
     annealer = Annealer(copy_model(model, "float32"), bool(given), bool(given), many_bases=True)
-    strata, rows = _Strata(annealer, steps, seed, given), count_rows(given)
+    strata, rows = (
+        (_ByInputs if inputs else _Strata)(annealer, steps, seed, given),
+        count_rows(given),
+    )
     chains = min(count, math.ceil(_MIN_CHAINS / rows)) if thin else count
     looks, width = math.ceil(count / chains), math.ceil(chains / math.ceil(chains / CHUNK_ROWS))
     drawn = {x.name: np.empty((rows, looks, chains, x.width), np.float32) for x in model.layers}
-    together = CHUNK_ROWS // max(width, _MIN_RIVALS * bool(strata.shares))
+    together = CHUNK_ROWS // max(width, strata.rivals)
     for top in range(0, rows, together):
         block = slice(top, top + together)
         part = given and {name: x[block] for name, x in given.items()}
@@ -127,12 +155,23 @@ def draw_states(
             for look in range(looks):
                 sweeps = thin if look and thin else steps // 2
                 state = annealer.stay(state, sweeps, (*key, look), held)
-                for name, x in state.items():
+                for name, x in ((held or {}) | state).items():
                     drawn[name][block, look, first : first + size] = x.reshape(-1, size, x.shape[1])
     return {
         name: x.reshape(rows, -1, x.shape[-1])[:, :count].reshape(-1, x.shape[-1])
         for name, x in drawn.items()
     }
+
+
+def draw_like(model: Model, data: Arrays, count: int, steps: int, seed: int = 0) -> np.ndarray:
+    """The codes of ``count`` samples: of a conditional model, at the data's inputs in turn."""
+    if not input_layers(model):
+        return decode(model, draw_states(model, count, steps, seed))
+    given = {
+        x.name: np.resize(data[x.name] if x.given else np.float32(np.nan), (count, x.width))
+        for x in visible_layers(model)
+    }
+    return decode(model, draw_states(model, 1, steps, seed, given))
 
 
 def decode(model: Model, states: Arrays) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Sweeps through a pairwise energy, lowered to one kernel. Its derivatives show that it is one."""
+"""Sweeps through a pairwise energy, with any potential on its count, lowered to one kernel."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,6 +9,7 @@ import pytensor.tensor as pt
 from pytensor.link.c.type import generic
 
 from mfng.graph.backend import current_backend
+from mfng.graph.function import constant
 from mfng.graph.loops import Carry
 from mfng.graph.native.draws import Form
 from mfng.graph.native.panels import PANEL
@@ -16,7 +17,7 @@ from mfng.graph.native.sweeping import pack_couplings, run_sweeps
 from mfng.graph.ops import Kernel, Lowered
 from mfng.graph.tree import Tensor, Tree
 from mfng.sampling.distribution import Distribution
-from mfng.units import Bernoulli, Categorical, Spin
+from mfng.units import Bernoulli, Categorical, Spin, ragged_widths, unit_widths
 
 # A convolution or a low-rank product has far more couplings than weights, and is better left so.
 _COUPLINGS_A_WEIGHT, _FEW_COUPLINGS = 8, 100_000
@@ -60,15 +61,15 @@ class Sweeps:
 
     def _sources(self, name: str) -> list[str]:
         graph = self.target.graph
-        touching = graph.neighbours[name] | ({name} if graph.layers[name].lateral else set())
+        touching = graph.neighbours[name] | ({name} if graph.in_turn(name) else set())
         return [other for other in self.order if other in touching]
 
     def _is_pairwise(self) -> bool:
         graph = self.target.graph
         kinds = [graph.layers[name].units for name in self.order]
-        if graph.dtype != "float32" or not all(
-            type(x) in (Bernoulli, Spin, Categorical) and x.columns_per_unit <= PANEL for x in kinds
-        ):
+        if graph.dtype != "float32" or not set(map(type, kinds)) <= {Bernoulli, Spin, Categorical}:
+            return False
+        if any(graph.potential(name) is None for name in self.order if name in graph.nonlinear):
             return False
         pairs = [(source, name) for name in self.order for source in self._sources(name)]
         size = sum(graph.layers[a].width * graph.layers[b].width for a, b in pairs)
@@ -79,7 +80,7 @@ class Sweeps:
     def _call(self, kinds: list[Any]) -> list[Tensor]:
         target, graph, state, order = self.target, self.target.graph, self.state, list(self.order)
         is_tempered = self.betas is not None or target.beta is not None
-        rows = 1 if set(order) == set(graph.layers) else state[order[0]].shape[0]
+        rows = 1 if set(order) == set(graph.state) else state[order[0]].shape[0]
         blank = {
             name: pt.zeros((rows, graph.offsets[name].shape[0]), graph.dtype) for name in order
         }
@@ -94,12 +95,17 @@ class Sweeps:
                 has_known=name in target.known,
                 is_summed=name in self.summed,
                 is_tallied=name in self.tallied,
+                is_ragged=ragged_widths(units) is not None or units.columns_per_unit > PANEL,
+                has_potential=name in graph.nonlinear,
             )
             packing = Kernel(pack_couplings, [generic], columns=form.columns)
             given += [state[name], *graph.at(list(graph.natural[name]), state | blank)]
             given += [target.base[name][0]] if is_tempered else []
             given += [target.known[name]] if form.has_known else []
             given += [packing(graph.coupling(source, name)) for source in sources]
+            if form.is_ragged:
+                given.append(constant(unit_widths(units, graph.layers[name].size), "int64"))
+            given += [graph.potential(name)] if form.has_potential else []
             forms.append(form)
         betas = gains = pt.constant(np.zeros(1))
         tempering = None

@@ -69,11 +69,14 @@ def cool(
     resample: bool = False,
 ) -> list[Population]:
     """From each base, so many chains for each given row. To ``resample`` is to let those with high
-    weights replace those with low ones on the way (Del Moral, Doucet and Jasra 2006).
+    weights replace those with low ones on the way (Del Moral, Doucet and Jasra 2006). A single base
+    may have a row for each given one.
     """
     rows, generator = len(bases) * count_rows(given), np.random.default_rng(seed)
     held = repeat_rows(given and {n: np.tile(x, (len(bases), 1)) for n, x in given.items()}, chains)
-    base = {n: tuple(np.stack([each[n] for each in bases], axis=1)) for n in annealer.free}
+    base = {
+        n: tuple(map(np.vstack, zip(*(x[n] for x in bases), strict=True))) for n in annealer.free
+    }
     states, log_z = annealer.begin(rows * chains, base, (*seed, 0), held)
     now = Population(states, log_z.reshape(rows, chains) - np.log(chains))
     for index, part in enumerate(segments(betas, _CHANCES_TO_RESAMPLE if resample else 1)):

@@ -17,7 +17,7 @@ def swap_replicas(
     Rows are ordered by temperature, then by chain. Also returns each pair's rate of acceptance.
     """
     graph, levels = target.graph, np.arange(len(betas))
-    gain = graph.log_weight(state) - target.base_log_weight(state, list(state))
+    gain = graph.log_weight(state) - target.base_log_weight(state, list(graph.layers))
     gain = gain.reshape((len(betas), -1))
     rows = pt.arange(gain.size).reshape(gain.shape)
     noise, rates = random.uniform(key, gain), []

@@ -16,12 +16,13 @@ from mfng.models.boltzmann import BoltzmannMachine, coupling_matrix
 from mfng.models.dbm import DBM
 from mfng.storage.archive import write_archive
 from mfng.storage.describe import describe_model, keep_arguments_current
-from mfng.units import Spin
+from mfng.units import Bernoulli, Spin
 
 
 def _plain_weights(model: Model) -> Arrays | None:
     """For a binary DBM or a binary pairwise model. No other has a form that all tools share."""
     is_dbm = type(model).energy is DBM.energy and len(visible_layers(model)) == 1
+    is_dbm = is_dbm and all(type(layer.units) is Bernoulli for layer in model.layers[1:])
     is_pairwise = type(model).energy is BoltzmannMachine.energy and len(model.layers) == 1
     if not (is_dbm or is_pairwise) or model.layers[0].units.value_kind != "binary":
         return None

@@ -123,11 +123,11 @@ class Context:
 
     def gibbs(self, state: Tree, steps: int = 1, layers: Sequence[str] | None = None) -> Tree:
         """``state``, a matrix for every layer, after ``steps`` Gibbs sweeps through the named
-        ``layers``, or through all.
+        ``layers``, or through all but the inputs.
         """
         graph = energy_graph(self.model)
-        state = {name: pt.cast(state[name], graph.dtype) for name in graph.layers}
-        free = list(state if layers is None else layers)
+        state = {name: pt.cast(state[name], graph.dtype) for name in graph.state}
+        free = list(graph.layers if layers is None else layers)
         return gibbs(Distribution(graph), state, free, constant(steps, "int64"), new_key(self))
 
 

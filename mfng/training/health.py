@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from mfng.energy.finite import refuse_infinite_z
 from mfng.errors import UserError
+from mfng.graph.lock import exclusive
 from mfng.model import Arrays, visible_layers
 from mfng.training.settings import TrainerSettings
 
@@ -37,6 +39,14 @@ def check_parameters(trainer: TrainerSettings, at_start: dict[str, float], updat
         if not largest <= RUNAWAY + 10 * at_start[name]:
             symptom = f"has run away to {largest:.3g}" if np.isfinite(largest) else "is not finite"
             raise diverged(trainer, update, f"{name} {symptom}")
+
+
+def check_result(trainer: TrainerSettings, update: int) -> None:
+    try:
+        with exclusive():
+            refuse_infinite_z(trainer.model)
+    except UserError as error:
+        raise diverged(trainer, update, str(error).removesuffix(".")) from None
 
 
 def diverged(trainer: TrainerSettings, update: int, symptom: str) -> Diverged:

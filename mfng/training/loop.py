@@ -127,6 +127,8 @@ class Loop(Run):
 
     def check_health(self) -> None:
         health.check_parameters(self.trainer, self._at_start, self.update)
+        if self.finished:
+            health.check_result(self.trainer, self.update)
 
     def report(self, write: Callable[[dict[str, Any]], None]) -> None:
         self.check_health()

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import numpy as np
 import pydantic
+import pytensor.tensor as pt
 
 from mfng.component import Component, Count, Fraction, Positive
 from mfng.energy.graph import energy_graph
@@ -13,7 +14,7 @@ from mfng.graph import random
 from mfng.graph.function import compute, constant
 from mfng.graph.tree import Tree
 from mfng.sampling.base_model import draw_from_base
-from mfng.sampling.chains import clamp, gibbs, marginalized_gibbs, mean_field
+from mfng.sampling.chains import clamp, gibbs, marginalized_gibbs, mean_field, needs_sampling
 from mfng.sampling.distribution import Distribution
 from mfng.sampling.tempering import swap_replicas
 from mfng.training.context import Context, base_model, new_key
@@ -66,7 +67,8 @@ class NegativePhase(Component):
 
 @dataclass
 class MeanField(PositivePhase):
-    """Mean-field inference, with the data clamped.
+    """Mean-field inference, with the data clamped. Where hidden or missing units enter the energy
+    nonlinearly there is none, and it makes as many `Gibbs` sweeps instead.
 
     Args:
         steps: Sweeps through the hidden layers.
@@ -81,6 +83,8 @@ class MeanField(PositivePhase):
     tolerance: Positive | None = None
 
     def __call__(self, context: Context) -> Tree:
+        if needs_sampling(energy_graph(context.model), context.has_gaps):
+            return Gibbs(self.steps)(context)
         target, start, free = clamp(energy_graph(context.model), context.data, context.has_gaps)
         tolerance = None if self.tolerance is None else context.number(self.tolerance)
         means = mean_field(target, start, free, constant(self.steps, "int64"), tolerance)
@@ -112,16 +116,29 @@ class Gibbs(PositivePhase):
         return gibbs(target, start, free, constant(self.steps, "int64"), new_key(context))
 
 
-def _register_chains(context: Context, rows: int) -> Tree:
-    """Chains that last, started from independent units with the data's means."""
-    key = constant(random.seed_key(context.seed, 1), "uint64")
+def _start_chains(context: Context, count: int, replicas: int = 1) -> tuple[Tree, Tree]:
+    """Where the chains start, and the variables that keep them for the next update."""
+    graph = energy_graph(context.model)
+    if graph.inputs:  # the metric needs two chains with the same inputs
+        rows = next(iter(context.data.values())).shape[0]
+        copies = pt.maximum(constant(count, "int64") // rows, 2)
+        picks = pt.arange(replicas * rows * copies) // copies % rows
+        target, _, free = clamp(
+            graph, {n: x[picks] for n, x in context.data.items()}, context.has_gaps
+        )
+        start = {name: x[picks] for name, x in context.positive.items()}
+        return gibbs(target, start, free, constant(1, "int64"), new_key(context)), {}
+    key, rows = constant(random.seed_key(context.seed, 1), "uint64"), count * replicas
     draws = draw_from_base(context.model, base_model(context), constant(rows, "int64"), key)
-    return {name: context.state(f"chains/{name}", x) for name, x in compute(draws).items()}
+    chains = {name: context.state(f"chains/{name}", x) for name, x in compute(draws).items()}
+    return chains, chains
 
 
 @dataclass
 class PersistentChains(NegativePhase):
     """Stochastic maximum likelihood: Gibbs chains that last from update to update.
+
+    In a conditional model each row of the batch has its own, two at the least, which start from it.
 
     Args:
         chains: Their number, which is independent of the batch size.
@@ -139,7 +156,7 @@ class PersistentChains(NegativePhase):
     marginalize: bool = False
 
     def __call__(self, context: Context) -> Tree:
-        chains, graph = _register_chains(context, self.chains), energy_graph(context.model)
+        (chains, lasting), graph = _start_chains(context, self.chains), energy_graph(context.model)
         target, steps = Distribution(graph), constant(self.steps, "int64")
         summed = graph.summable(
             name
@@ -149,8 +166,8 @@ class PersistentChains(NegativePhase):
         if self.marginalize and summed:
             drawn, state = marginalized_gibbs(target, chains, summed, steps, new_key(context))
         else:
-            drawn = state = gibbs(target, chains, list(chains), steps, new_key(context))
-        context.update(chains, drawn)
+            drawn = state = gibbs(target, chains, list(graph.layers), steps, new_key(context))
+        context.update(lasting, drawn)
         return state
 
 
@@ -170,7 +187,7 @@ class ContrastiveDivergence(NegativePhase):
 
     def __call__(self, context: Context) -> Tree:
         target, steps = Distribution(energy_graph(context.model)), constant(self.steps, "int64")
-        return gibbs(target, context.positive, list(context.positive), steps, new_key(context))
+        return gibbs(target, context.positive, list(target.graph.layers), steps, new_key(context))
 
 
 @dataclass
@@ -197,14 +214,14 @@ class ParallelTempering(NegativePhase):
 
     def __call__(self, context: Context) -> Tree:
         betas = np.linspace(1, self.min_beta, self.temperatures)
-        replicas = _register_chains(context, self.chains * self.temperatures)
-        beta = context.number(np.repeat(betas, self.chains))[:, None]
+        replicas, lasting = _start_chains(context, self.chains, self.temperatures)
+        chains = next(iter(replicas.values())).shape[0] // self.temperatures
+        beta = pt.repeat(context.number(betas), chains)[:, None]
         target = Distribution(energy_graph(context.model), beta, base_model(context))
-        state = gibbs(
-            target, replicas, list(replicas), constant(self.steps, "int64"), new_key(context)
-        )
+        free, steps = list(target.graph.layers), constant(self.steps, "int64")
+        state = gibbs(target, replicas, free, steps, new_key(context))
         state, rates = swap_replicas(target, state, betas, new_key(context))
-        context.update(replicas, state)
+        context.update(lasting, state)
         context.log("swap_rate", rates.mean())
         context.log("swap_rates", rates)
         return {

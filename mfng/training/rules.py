@@ -132,7 +132,7 @@ class Recentering(UpdateRule):
     pace: float
 
     def parameters(self, parameters: Tree, context: Context) -> Tree:
-        offsets = context.model.offsets
+        offsets = {name: context.model.offsets[name] for name in energy_graph(context.model).layers}
         pace = context.number(self.pace) * (context.rate > 0)  # a rate of 0 changes nothing
         moves = tree_map(lambda old, x: pace * (x.mean(axis=0) - old), offsets, context.positive)
         context.update(offsets, tree_map(pt.add, offsets, moves))
@@ -152,8 +152,9 @@ class Averaging(UpdateRule):
         context.update(count, count + 1)
         weight = horizon / (count.astype(model.dtype) + horizon)
         # Biases are linear in the uncentered parameters only if they all refer to the same offsets.
-        if all(x in updates for x in model.offsets.values()):
-            moves = {n: average[f"offsets/{n}"] - updates[x] for n, x in model.offsets.items()}
+        moved = {name: updates[x] for name, x in model.offsets.items() if x in updates}
+        if moved.keys() >= energy_graph(model).layers.keys():
+            moves = {name: average[f"offsets/{name}"] - x for name, x in moved.items()}
             newest = shift_biases(model, parameters, moves)
         for name, value in newest.items():
             old = average[f"params/{name}"]

@@ -6,7 +6,15 @@ from mfng.coding.rows import Rows
 from mfng.energy.centering import find_biases, move_offsets
 from mfng.energy.checks import check_on_data
 from mfng.graph.backend import use_backend
-from mfng.model import Model, draw_start, history, is_untouched, set_arrays, visible_layers
+from mfng.model import (
+    Model,
+    draw_start,
+    history,
+    is_untouched,
+    random_layers,
+    set_arrays,
+    visible_layers,
+)
 from mfng.models.dbm import chosen_offsets, match_variances
 from mfng.sampling.base_model import conditionals_at_rest
 from mfng.sampling.bounds import MeanFieldBound
@@ -21,7 +29,7 @@ def _initialize(model: Model, rows: Rows, centered: bool) -> None:
         for name, (mean, _) in rows.moments.items():
             offset = np.full(mean.shape, chosen_offsets(model).get(name, mean), model.dtype)
             model.offsets[name].set_value(offset)
-    natural, _ = conditionals_at_rest(model)
+    natural, _ = conditionals_at_rest(model, rows.moments)
     biases = find_biases(model).by_layer
     for layer in visible_layers(model):
         if layer.name in biases and layer.name not in chosen_offsets(model):
@@ -33,7 +41,7 @@ def _initialize(model: Model, rows: Rows, centered: bool) -> None:
     if centered:
         # Hidden layers rest at zero so far, which would pass their weights off as biases.
         for _ in range(3):
-            for name, mean in conditionals_at_rest(model)[1].items():
+            for name, mean in conditionals_at_rest(model, rows.moments)[1].items():
                 if name not in rows.moments:
                     offset = np.full_like(mean, chosen_offsets(model).get(name, mean))
                     model.offsets[name].set_value(offset)
@@ -48,7 +56,9 @@ def _reseed(model: Model, seed: int) -> None:
 
 def recenter(model: Model, rows: Rows, centered: bool) -> None:
     """Give a model that already has values the offsets that the run asks for."""
-    has_offsets = any(offset.get_value().any() for offset in model.offsets.values())
+    has_offsets = any(
+        offset.get_value().any() for offset in (model.offsets[x.name] for x in random_layers(model))
+    )
     if has_offsets == centered or not find_biases(model).absorb_offsets:
         return
     if centered:

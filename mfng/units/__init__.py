@@ -1,16 +1,27 @@
 """Kinds of unit. Each is an exponential family whose natural parameters come from the energy."""
 
-from mfng.units.base import NaturalParameters, Units, noise_for
+from mfng.units.base import NaturalParameters, Units, has_base_measure, has_precision, noise_for
 from mfng.units.binary import Bernoulli, Spin
-from mfng.units.categorical import Categorical
+from mfng.units.binomial import Binomial
+from mfng.units.categorical import Categorical, column_owners, ragged_widths, unit_widths
 from mfng.units.gaussian import Gaussian
+from mfng.units.poisson import Poisson
+from mfng.units.rectified import Rectified
 
 __all__ = [
     "Bernoulli",
+    "Binomial",
     "Categorical",
     "Gaussian",
     "NaturalParameters",
+    "Poisson",
+    "Rectified",
     "Spin",
     "Units",
+    "column_owners",
+    "has_base_measure",
+    "has_precision",
     "noise_for",
+    "ragged_widths",
+    "unit_widths",
 ]

@@ -1,6 +1,7 @@
 """What a kind of unit must say about itself."""
 
 import abc
+import math
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -18,7 +19,8 @@ MIN_PROBABILITY = 1e-5  # keeps the field of a constant column finite
 
 
 class Units(Component):
-    """The base of the kinds of unit. Given all others, a unit has p(x) ∝ exp(field · x).
+    """The base of the kinds of unit. Given all others, a unit has p(x) ∝ h(x) exp(field · x),
+    where the base measure h is 1 unless `log_base_measure` says otherwise.
 
     A subclass defines `log_partition`, `draw_state` and `match_moments`, and overrides whatever
     else differs from a unit that is 0 or 1. Methods that take ``natural``, a tuple that starts with
@@ -27,7 +29,9 @@ class Units(Component):
 
     Attributes:
         value_kind: What a column of the data holds: "binary", "categorical" (a number from 0
-            for each of `count_levels`) or "real".
+            for each of `count_levels`), "count" (a whole number) or "real".
+        value_range: The least and the greatest count or real value, either of which may be
+            infinite. Data outside it is refused.
         columns_per_unit: How many columns of the state one unit takes.
         state_range: The least and the greatest state, or typical ones if there is no bound.
         noise_kind: What `draw_state` is given: "uniform" draws between 0 and 1, or "normal" ones.
@@ -55,14 +59,15 @@ class Units(Component):
         162
     """
 
-    value_kind: Literal["binary", "categorical", "real"] = "binary"
+    value_kind: Literal["binary", "categorical", "count", "real"] = "binary"
+    value_range: tuple[float, float] = (-math.inf, math.inf)
     columns_per_unit = 1
     state_range = (0.0, 1.0)
     noise_kind: Literal["uniform", "normal"] = "uniform"
 
     @abc.abstractmethod
     def log_partition(self, natural: NaturalParameters) -> Tensor:
-        """The log of the sum of exp(`log_weight`) over a unit's states, at ``natural``."""
+        """The log of the sum of h(x) exp(`log_weight`) over a unit's states, at ``natural``."""
 
     @abc.abstractmethod
     def draw_state(self, natural: NaturalParameters, noise: Tensor) -> Tensor:
@@ -79,8 +84,12 @@ class Units(Component):
         return (slope,)
 
     def log_weight(self, natural: NaturalParameters, state: Tensor) -> Tensor:
-        """The log of the unnormalized probability of ``state``, at ``natural``."""
+        """The energy's part in the log-probability of ``state``, at ``natural``."""
         return natural[0] * state
+
+    def log_base_measure(self, state: Tensor) -> Tensor:
+        """log h(``state``): the part that no parameter touches, and that the energy leaves out."""
+        return pt.zeros_like(state)
 
     def mean_state(self, natural: NaturalParameters) -> Tensor:
         """The expected state at ``natural``: by default, the derivative of `log_partition`."""
@@ -95,7 +104,9 @@ class Units(Component):
 
     def count_levels(self, size: int) -> list[int] | None:
         """How many values each of ``size`` units takes, or None if they cannot be counted."""
-        return None if self.value_kind == "real" else [2] * size
+        if self.value_kind == "count" and math.isfinite(self.value_range[1]):
+            return [int(self.value_range[1]) + 1] * size
+        return None if self.value_kind in ("count", "real") else [2] * size
 
     def neutral_mean(self, width: int) -> np.ndarray:
         """The mean of ``width`` columns that have no field."""
@@ -112,6 +123,15 @@ class Units(Component):
 
 def noise_for(units: Units, key: Tensor, like: Tensor) -> Tensor:
     return (random.normal if units.noise_kind == "normal" else random.uniform)(key, like)
+
+
+def has_precision(units: Units) -> bool:
+    """Whether the energy is a quadratic in such units, and not linear."""
+    return units.value_kind == "real" and len(units.match_moments(*np.full((2, 1), 0.5))) > 1
+
+
+def has_base_measure(units: Units) -> bool:
+    return type(units).log_base_measure is not Units.log_base_measure
 
 
 def either(condition: Tensor, on: int, off: int, dtype: str) -> Tensor:

@@ -1,5 +1,7 @@
 """Real-valued units."""
 
+from typing import Literal
+
 import numpy as np
 import pytensor.tensor as pt
 
@@ -19,7 +21,7 @@ class Gaussian(Units):
 
     value_kind = "real"
     state_range = (-1.0, 1.0)
-    noise_kind = "normal"
+    noise_kind: Literal["uniform", "normal"] = "normal"
 
     def natural_parameters(self, slope: Tensor, state: Tensor) -> NaturalParameters:
         precision = pt.grad(-slope.sum(), state, disconnected_inputs="ignore")

@@ -1,5 +1,6 @@
 """JAX implementations of the library's operations, and the tracing of whole graphs."""
 
+import functools
 import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -10,11 +11,14 @@ import numpy as np
 from pytensor.compile.mode import get_mode
 from pytensor.graph import Apply, Constant, FunctionGraph
 from pytensor.raise_op import CheckAndRaise
+from pytensor.scalar.math import Erfcinv
 from pytensor.tensor.shape import Shape, Shape_i
+from pytensor.tensor.signal.conv import AbstractConvolveNd
 
 from mfng.graph.last_step import LastStep, inner_graph
 from mfng.graph.ops import Kernel, Lowered, Product, Squash
 from mfng.graph.random import Split, Uniform, splitmix
+from mfng.graph.rewrite import core_op
 from mfng.graph.tree import Flatten, Tensor, Unflatten
 
 # Importing this sets jax_enable_x64 from PyTensor's floatX. The user's True is to stand.
@@ -22,6 +26,16 @@ _had_x64 = jax.config.jax_enable_x64
 jax_funcify = importlib.import_module("pytensor.link.jax.dispatch").jax_funcify
 if _had_x64:
     jax.config.update("jax_enable_x64", True)
+
+
+_UNWANTED = ("fusion", "jax_shape_parameter_as_tuple", "jax_blockwise_unbatched_scalar_inputs")
+
+
+def _convolve(signal: Any, kernel: Any, is_full: Any, dimensions: int) -> Any:
+    """PyTensor 3.4 has no JAX form in two dimensions, nor for a gradient's mode."""
+    one = functools.partial(jax.scipy.signal.convolve, mode="full" if np.all(is_full) else "valid")
+    signature = ["(a),(b)->(c)", "(a,i),(b,j)->(c,k)"][dimensions - 1]
+    return jnp.vectorize(one, signature=signature)(signal, kernel)
 
 
 def _evaluate(node: Apply, values: list[Any]) -> Sequence[Any]:
@@ -32,9 +46,13 @@ def _evaluate(node: Apply, values: list[Any]) -> Sequence[Any]:
     if isinstance(node.op, Shape | Shape_i):
         shape = np.array(np.shape(values[0]), np.int64)
         return [shape if isinstance(node.op, Shape) else np.asarray(shape[node.op.i])]
+    if isinstance(core := core_op(node), AbstractConvolveNd):
+        return [_convolve(values[0], values[1], values[2], core.ndim)]
     is_known = [not isinstance(value, jax.Array) for value in values]
     is_index = all(
-        np.dtype(x.dtype).kind in "ib" and getattr(x, "ndim", 0) < 2 for x in node.outputs
+        getattr(x, "broadcastable", ()).count(False) < 2
+        and (np.dtype(x.dtype).kind in "ib" or (x.dtype == "float64" and not getattr(x, "ndim", 0)))
+        for x in node.outputs
     )
     if all(is_known) and is_index and not isinstance(node.op, LastStep):
         results: list[list[Any]] = [[None] for _ in node.outputs]
@@ -60,7 +78,7 @@ def lower(inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Callable[..., 
     a shape. Here whatever follows from shapes and constants stays a NumPy value.
     """
     graph = FunctionGraph(list(inputs), list(outputs), clone=True)
-    get_mode("JAX").excluding("fusion", "jax_shape_parameter_as_tuple").optimizer.rewrite(graph)
+    get_mode("JAX").excluding(*_UNWANTED).optimizer.rewrite(graph)
 
     def function(*arguments: Any) -> list[Any]:
         known = dict(zip(graph.inputs, arguments, strict=True))
@@ -105,6 +123,12 @@ def _product(op: Product, **kwargs: Any) -> Any:
 @jax_funcify.register(Squash)
 def _squash(op: Squash, **kwargs: Any) -> Any:
     return getattr(jax.nn, op.function)
+
+
+@jax_funcify.register(Erfcinv)
+def _erfcinv(op: Erfcinv, **kwargs: Any) -> Any:
+    """PyTensor 3.0.7 would need TensorFlow Probability."""
+    return lambda x: -jax.scipy.special.ndtri(x / 2) / 2**0.5
 
 
 @jax_funcify.register(Split)

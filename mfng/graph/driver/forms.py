@@ -14,12 +14,14 @@ from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
 from pytensor.tensor.math import Dot, Sum
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
+from pytensor.tensor.signal.conv import AbstractConvolveNd
 from pytensor.tensor.subtensor import Subtensor, indices_from_subtensor
 
 from mfng.graph.driver.steps import Step, Steps, shuffled
 from mfng.graph.native import elementwise, product
 from mfng.graph.ops import Product, Squash
 from mfng.graph.random import Split, Uniform, splitmix
+from mfng.graph.rewrite import core_op
 from mfng.graph.tree import Unflatten
 
 _INFIX = {ps.Add: " + ", ps.Mul: " * ", ps.Sub: " - ", ps.TrueDiv: " / "}
@@ -44,6 +46,15 @@ def _split(key: Any, index: Any) -> Any:
 
 def _softplus(x: Any) -> Any:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def _convolve(signal: Any, kernel: Any, is_full: Any, dimensions: int) -> Any:
+    """PyTensor would loop over the leading axes in Python."""
+    from scipy.signal import fftconvolve  # slow to import
+
+    return fftconvolve(
+        signal, kernel, "full" if np.all(is_full) else "valid", range(-dimensions, 0)
+    )
 
 
 def _perform(node: Apply, *values: Any) -> list[Any]:
@@ -138,6 +149,8 @@ class Forms:
                 return self.call(product.dense if self.native and is_matrix else np.matmul, *texts)
             case Product() if is_native:
                 return self.call(product.product, *texts, op.transpose_a, op.transpose_b)
+            case Blockwise() if isinstance(core := core_op(step.node), AbstractConvolveNd):
+                return self.call(_convolve, *texts, core.ndim)
             case Squash():
                 return self.call(
                     {"sigmoid": scipy.special.expit, "softplus": _softplus}[op.function], first

@@ -7,6 +7,7 @@ from mfng.graph.native.panels import PANEL, Entries
 from mfng.graph.native.vectors import (
     F32,
     I32,
+    I64,
     Array,
     Cell,
     Value,
@@ -27,17 +28,19 @@ class Form(NamedTuple):
     """What a kernel is compiled for, of one layer."""
 
     off: int  # 0, or -1 for spins
-    levels: int  # columns a unit
+    levels: int  # columns a unit, at the most
     sources: tuple[int, ...]  # the layers that it is coupled to, itself if it is lateral
     stream: tuple[int, int, int]  # its key is child [2] of child [0] * step + [1]
     has_known: bool
     is_summed: bool  # out of the importance weights
     is_tallied: bool
+    is_ragged: bool = False  # its units differ in width, or are wider than a panel
+    has_potential: bool = False  # on the number of its units that are on
 
     @property
     def columns(self) -> int:
-        """A panel holds whole units."""
-        return PANEL - PANEL % self.levels
+        """A panel holds whole units, unless they are ragged."""
+        return PANEL if self.is_ragged else PANEL - PANEL % self.levels
 
 
 class Packed(NamedTuple):
@@ -57,6 +60,18 @@ class Sparse(NamedTuple):
     targets: Entries
 
 
+class Ragged(NamedTuple):
+    """A unit is drawn at the turn of the panel in which it ends."""
+
+    starts: Any  # each unit's first column, and then the width
+    firsts: Any  # each panel's first unit, and then the size
+
+
+class Potential(NamedTuple):
+    rises: Any  # at k + 1, what a unit's field gains when k others are on
+    counts: Any  # of units that are on, by chain
+
+
 class Layer(NamedTuple):
     width: Any
     state: Packed
@@ -66,6 +81,8 @@ class Layer(NamedTuple):
     known: Any
     tally: Any
     couplings: list[Any]  # for each source, its panels or a Sparse
+    ragged: Any
+    potential: Any
 
 
 class Visit:
@@ -83,9 +100,24 @@ class Visit:
     def noise(self, key: Value, lane: Value) -> Value:
         return uniform(key, self.chain * self.layer.width + self.left + lane, _LANES)
 
+    def at_column(self, column: Value) -> tuple["Visit", Value]:
+        """For a ragged unit's column, its panel and its lane there."""
+        return Visit(self.form, self.layer, column // PANEL, self.chain, self.step), column % PANEL
+
+    def is_on(self, lane: Value, lanes: int) -> Value:
+        return self.state[lane, lanes] > (1 + self.form.off) / 2
+
+    def own(self, lane: Value, lanes: int) -> Value:
+        """The model's fields."""
+        field, potential = self.field[lane, lanes], self.layer.potential
+        if not potential:
+            return field
+        rises = potential.rises + potential.counts[self.chain]
+        return field + where(self.is_on(lane, lanes), rises[0], rises[1])
+
     def tempered(self, lane: Value, lanes: int, later: int = 1) -> Value:
         """The fields at this step's beta, or at the one before."""
-        own = self.field[lane, lanes]
+        own = self.own(lane, lanes)
         if not self.base:
             return own
         base = self.base[lane, lanes]
@@ -98,7 +130,7 @@ class Visit:
         return where(known.differs(known), new, known if otherwise is None else otherwise)
 
     def gap(self, lane: Value, lanes: int) -> Value:
-        return self.field[lane, lanes] - self.base[lane, lanes]
+        return self.own(lane, lanes) - self.base[lane, lanes]
 
 
 class Step(NamedTuple):
@@ -185,14 +217,16 @@ def draw_lateral(visit: Visit, key: Value, tallies: Value, changed: Any) -> None
     old, waiting = visit.state[0, PANEL], Cell(number(-1) >> (PANEL - visit.count))
     met = Cell(visit.tempered(start, PANEL))  # the fields as each unit found them
 
-    def flips() -> Value:
-        new = where(thresholds[0, PANEL] < visit.tempered(start, PANEL), 1, form.off)
-        return visit.keep_known(start, new).differs(old).mask() & waiting.value
+    def draw(lane: Value, lanes: int) -> Value:
+        new = where(thresholds[lane, lanes] < visit.tempered(lane, lanes), 1, form.off)
+        return visit.keep_known(lane, new)
 
-    for pending in while_nonzero(flips):
+    for pending in while_nonzero(lambda: draw(start, PANEL).differs(old).mask() & waiting.value):
         lane = pending.lowest_bit()
-        new = 1 + form.off - visit.state[lane]
+        new = draw(lane, 1)  # not the opposite of the old state, which may start between the two
         changed(lane, new - visit.state[lane])
+        if potential := visit.layer.potential:
+            potential.counts[visit.chain] += (new > 0).to(I64) - visit.is_on(lane, 1).to(I64)
         visit.state[lane], waiting.value = new, waiting.value & (number(-2) << lane)
         if visit.tally:
             is_later = lane_numbers(PANEL, I32) > lane.to(I32)

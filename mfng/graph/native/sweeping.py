@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mfng.graph.native.draws import Form, Layer, Packed, Sparse
+from mfng.graph.native.draws import Form, Layer, Packed, Potential, Ragged, Sparse
 from mfng.graph.native.panels import PANEL, Entries, aligned, pack, unpack
 from mfng.graph.native.sweeps import GROUP, Lists, Weights, sweeps
 from mfng.graph.native.threads import share_out
@@ -42,7 +42,15 @@ def _layer(form: Form, given: Iterator[Any], is_tempered: bool) -> Layer:
     known = packed(next(given)) if form.has_known else None
     field = Packed(aligned(*state.cells.shape), rows)
     tally = packed(np.zeros_like(start)) if form.is_tallied else None
-    return Layer(width, state, field, bias, base, known, tally, [next(given) for _ in form.sources])
+    couplings, ragged, potential = [next(given) for _ in form.sources], None, None
+    if form.is_ragged:
+        ends = np.cumsum(next(given), dtype=np.int64)
+        firsts = np.searchsorted(ends, PANEL * np.arange(len(state.cells) + 1), side="right")
+        ragged = Ragged(np.append(0, ends), firsts.astype(np.int64))
+    if form.has_potential:
+        rises = np.pad(np.diff(next(given)) / (1 - form.off), 1).astype(np.float32)
+        potential = Potential(rises, (start > (1 + form.off) / 2).sum(axis=1, dtype=np.int64))
+    return Layer(width, state, field, bias, base, known, tally, couplings, ragged, potential)
 
 
 def run_sweeps(
@@ -50,7 +58,8 @@ def run_sweeps(
     forms: tuple[Form, ...], tempering: str | None,
 ) -> list[np.ndarray]:  # fmt: skip
     """``given`` holds, for each layer, its state, its bias, its base if there is ``tempering``
-    ("by chain" or "by step"), its known cells if it has any, and its packed couplings.
+    ("by chain" or "by step"), its known cells if it has any, its packed couplings, its units'
+    widths if they are ragged, and if it has a potential, the log weight of each count.
 
     Returns the states, the tallies of their means, and for "by step" the log weights.
     """

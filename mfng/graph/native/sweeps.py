@@ -22,6 +22,7 @@ from mfng.graph.native.draws import (
 )
 from mfng.graph.native.kernel import kernel
 from mfng.graph.native.panels import PANEL, Entries
+from mfng.graph.native.ragged import draw_ragged, weigh_ragged
 from mfng.graph.native.vectors import (
     F32,
     F64,
@@ -148,13 +149,14 @@ class _Sweep:
         own = dict(zip(form.sources, layer.couplings, strict=True)).get(index)
         if weights and form.is_summed:
             with when(self.step.beta(chain, 0).differs(self.step.beta(chain, 1))):
-                weights.totals[chain] += weigh_summed(visit).to(F64)
+                weigh = weigh_ragged if form.is_ragged else weigh_summed
+                weights.totals[chain] += weigh(visit).to(F64)
 
-        def changed(lane: Value, change: Value) -> None:
-            unit = visit.left + lane
+        def changed(lane: Value, change: Value, at: Visit = visit) -> None:
+            unit = at.left + lane
             self.lists[index].entries.append(end, unit, change)
             if weights:
-                gain.value += change * visit.gap(lane, 1)
+                gain.value += change * at.gap(lane, 1)
             if isinstance(own, Array):
                 row = own[(panel * layer.width + unit) * PANEL, PANEL]
                 visit.field[0] = visit.field[0, PANEL] + change * row
@@ -162,7 +164,7 @@ class _Sweep:
                 self.scatter(index, own, chain, unit, change)
 
         draw = draw_categories if form.levels > 1 else draw_lateral if own else draw_together
-        draw(visit, key, tallies, changed)
+        (draw_ragged if form.is_ragged else draw)(visit, key, tallies, changed)
         self.mark(index, self.now, panel + 1, chain)[0] = end.value
         if weights:
             weights.gains[chain] += gain.value.to(F64)

@@ -1,0 +1,130 @@
+"""mfng.probabilities."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from mfng.coding.columns import Column, column_layers, model_columns
+from mfng.coding.held import find_unit
+from mfng.coding.rows import Rows, encode
+from mfng.coding.values import to_frame, to_series
+from mfng.component import Count, Natural, checked
+from mfng.datasets.sources import ColumnKey, as_dataset
+from mfng.errors import UserError
+from mfng.evaluation.likelihood import Evaluator, Settings
+from mfng.graph.lock import exclusive
+from mfng.inference.files import write_features
+from mfng.model import Model
+from mfng.sampling.completion import DEFAULT_SWEEPS, Completer
+from mfng.sampling.draw import CHUNK_ROWS
+from mfng.storage.outputs import check_output
+from mfng.storage.tables import TABLE_SUFFIXES
+from mfng.tables.table import Table, table_of
+from mfng.units import column_owners
+
+
+def _with_column(table: Table, column: Column, count: int) -> Table:
+    """An empty one is added to a table that lacks it."""
+    is_named = bool(table.names and column.name)
+    if table.has_column(str(column.name)) if is_named else len(table.columns) != count - 1:
+        return table
+    place = table.cells.shape[1] if is_named else min(column.position, table.cells.shape[1])
+    cells = replace(table, rows=None).with_all_columns().take(slice(None)).astype(float)  # type: ignore[arg-type]
+    return replace(
+        table,
+        cells=np.insert(cells, place, np.nan, axis=1),
+        columns=np.union1d(table.columns + (table.columns >= place), [place]),
+        names=table.names and [*table.names[:place], column.name or "", *table.names[place:]],
+        words={index + (index >= place): words for index, words in table.words.items()},
+    )
+
+
+@exclusive()
+def _chances(model: Model, codes: np.ndarray, unit: int, steps: int, seed: int) -> np.ndarray:
+    """Of each state of this unit: exact where the other free units can be enumerated."""
+    layers = column_layers(model)
+    layer, count = layers[unit], len(model_columns(model)[unit].values)
+
+    def states(part: np.ndarray, value: float) -> dict[str, np.ndarray]:
+        return encode(
+            list(dict.fromkeys(layers)), np.where(np.arange(len(layers)) == unit, value, part)
+        )
+
+    evaluator, parts = (
+        Evaluator(model, Settings()),
+        np.array_split(codes, len(codes) // CHUNK_ROWS + 1),
+    )
+    weigh = evaluator.enumeration(True, bool(np.isnan(np.delete(codes, unit, axis=1)).any()))
+    if evaluator.is_exact("auto", weigh, len(codes) * count, "hidden"):
+        weights = [[weigh(states(part, value)) for value in range(count)] for part in parts]
+        return softmax(np.hstack(weights).T, axis=1)
+    complete, own = (
+        Completer(model, steps),
+        column_owners(layer.units, layer.size) == unit - layers.index(layer),
+    )
+    means = np.vstack([complete.means(states(x, np.nan), seed)[layer.name][:, own] for x in parts])
+    if layer.units.value_kind == "binary":
+        share_on = np.interp(means, layer.units.state_range, (0, 1))
+        return np.hstack([1 - share_on, share_on])
+    if own.sum() < count:
+        raise UserError(f"{type(layer.units).__name__} units need impute with draws here.")
+    return means[:, :count] / means.sum(axis=1, keepdims=True, dtype=float)
+
+
+@checked
+def probabilities(
+    model: Model,
+    data: Any,
+    column: ColumnKey,
+    *,
+    steps: Count = DEFAULT_SWEEPS,
+    seed: Natural = 0,
+    out: Path | None = None,
+) -> Any:
+    """The probability of each category of one column, given the rest of each row: a classifier.
+
+    Returns a DataFrame with the input's index and a column for each category, or an array if the
+    data's columns have no names.
+
+    Args:
+        model: It is left as it is.
+        data: A path, an array, a sparse matrix, a DataFrame or a dataset. It may have gaps.
+        column: A binary or categorical one, by name or by number from 1. The data may lack it,
+            and whatever it holds there is ignored.
+        steps: Sweeps for each row, where the answer cannot be exact.
+        seed: Decides their draws.
+        out: Write this file and return nothing.
+
+    Example:
+        >>> import mfng, pandas as pd
+        >>> frame = pd.DataFrame({"rain": ["yes", "no"] * 50, "sky": ["grey", "blue"] * 50})
+        >>> model = mfng.BoltzmannMachine(2)
+        >>> lines = mfng.Trainer(mfng.datasets.Array(frame), model, updates=200).train()
+        >>> chances = mfng.probabilities(model, pd.DataFrame({"rain": ["no"]}), "sky")
+        >>> bool(chances["blue"][0] > 0.9)
+        True
+    """
+    dataset, columns, unit = as_dataset(data), model_columns(model), find_unit(model, column)
+    if columns[unit].kind == "real" or column_layers(model)[unit].given:
+        raise UserError(
+            f"Column {column!r} is an input or a number, not a category. For numbers, use impute."
+        )
+    if out:
+        check_output(out, TABLE_SUFFIXES, model, dataset)
+    table = table_of(dataset).with_blank_rows()
+    rows = Rows(_with_column(table, columns[unit], len(columns)), model)
+    chances = _chances(model, rows.codes(slice(None)), unit, steps, seed)
+    names = to_series(columns[unit], np.arange(chances.shape[1])).tolist()
+    frame = (
+        pd.DataFrame(chances.T, names).groupby(level=0, sort=False).sum().T
+    )  # spare states repeat
+    if out:
+        used = table.with_columns(rows.table.columns[rows.table.columns < table.cells.shape[1]])
+        return write_features(out, used, frame.to_numpy(), list(map(str, frame)))
+    if table.names or isinstance(data, pd.DataFrame):
+        return frame.set_axis(to_frame(table).index)
+    return frame.to_numpy()
