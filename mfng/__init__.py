@@ -12,6 +12,9 @@ from mfng.evaluation.conditioning import conditioning
 from mfng.evaluation.kernel_pca import analyze_layers
 from mfng.evaluation.likelihood import evaluate
 from mfng.evaluation.result import Evaluation
+from mfng.families.alignment import Alignment
+from mfng.families.predictions import contacts, mutations
+from mfng.families.stopping import FamilyStopping
 from mfng.fitting.fit import fit
 from mfng.inference.couplings import coupling_errors, couplings
 from mfng.inference.impute import impute
@@ -34,6 +37,7 @@ from mfng.training.context import Context
 from mfng.training.directions import SML, DiagonalNaturalGradient, Direction, NaturalGradient
 from mfng.training.kronecker_direction import KroneckerNaturalGradient
 from mfng.training.phases import (
+    AllRows,
     ContrastiveDivergence,
     Gibbs,
     MeanField,
@@ -53,6 +57,8 @@ __all__ = [
     "CG",
     "DBM",
     "SML",
+    "Alignment",
+    "AllRows",
     "Bernoulli",
     "Binomial",
     "BoltzmannMachine",
@@ -66,6 +72,7 @@ __all__ = [
     "EarlyStopping",
     "Evaluation",
     "FactoredThirdOrder",
+    "FamilyStopping",
     "Gaussian",
     "Gibbs",
     "InverseTime",
@@ -101,6 +108,7 @@ __all__ = [
     "check",
     "check_model",
     "conditioning",
+    "contacts",
     "coupling_errors",
     "couplings",
     "datasets",
@@ -110,6 +118,7 @@ __all__ = [
     "impute",
     "load",
     "load_config",
+    "mutations",
     "probabilities",
     "sample",
     "symmetric",

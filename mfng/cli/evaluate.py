@@ -7,6 +7,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mfng.cli.options import (
     MODEL,
     add_command,
@@ -18,17 +20,36 @@ from mfng.cli.options import (
 )
 from mfng.cluster.annealing import spread_annealing
 from mfng.cluster.pool import open_pool
+from mfng.coding.rows import Rows
 from mfng.datasets.sources import as_dataset
+from mfng.errors import UserError
 from mfng.evaluation.check import check
 from mfng.evaluation.conditioning import conditioning
 from mfng.evaluation.kernel_pca import analyze_layers
 from mfng.evaluation.likelihood import Evaluator, Settings
 from mfng.evaluation.result import as_json
+from mfng.inference.files import row_labels
+from mfng.model import Model
 from mfng.storage.archive import write_atomically
 from mfng.storage.outputs import PICTURE_SUFFIXES, check_output
 from mfng.storage.run_folder import to_json
-from mfng.storage.tables import TABLE_SUFFIXES, write_numbers
-from mfng.tables.table import table_of
+from mfng.storage.tables import TABLE_SUFFIXES, is_array, write_numbers, write_text
+from mfng.tables.table import Table, table_of
+
+
+def _write_scores(
+    options: argparse.Namespace, model: Model, table: Table, scores: np.ndarray
+) -> None:
+    path, table = options.per_row, table.with_blank_rows()
+    is_wanted = (
+        table.row_names is not None and not is_array(path)
+        if options.labels is None
+        else options.labels
+    )
+    if not is_wanted:
+        return write_numbers(path, scores[:, None], ["log_likelihood"])
+    name, labels = row_labels(Rows(table, model).table)
+    return write_text(path, [[name, "log_likelihood"], *zip(labels, map(str, scores), strict=True)])
 
 
 def evaluate_command(options: argparse.Namespace) -> None:
@@ -38,6 +59,8 @@ def evaluate_command(options: argparse.Namespace) -> None:
     data = None if only_log_z else open_data(options)
     if options.per_row:
         check_output(options.per_row, TABLE_SUFFIXES, data, model)
+        if options.labels and is_array(options.per_row):
+            raise UserError(f"{options.per_row} cannot hold labels. Write a .csv file.")
     evaluator = Evaluator(model, call(Settings, options))
     with contextlib.ExitStack() as stack:
         if options.scheduler or options.workers:
@@ -47,7 +70,7 @@ def evaluate_command(options: argparse.Namespace) -> None:
             evaluator.estimator.anneal = spread_annealing(pool, model, options.trust)
         result = evaluator.evaluate_table(None if data is None else table_of(data))
     if options.per_row:
-        write_numbers(options.per_row, result.per_row[:, None], ["log_likelihood"])
+        _write_scores(options, model, table_of(data), result.per_row)  # type: ignore[arg-type]
     print(json.dumps(as_json(result)) if options.json else result)
 
 
@@ -118,6 +141,9 @@ def register(commands: Any) -> None:
         clamped_steps="temperatures for --hidden ais",
     )
     likelihood.add_argument("--per-row", type=Path, metavar="FILE", help="save each row's score")
+    likelihood.add_argument(
+        "--labels", action=argparse.BooleanOptionalAction, help="before the scores (for alignments)"
+    )
     add_workers(likelihood, "share out the AIS chains")
 
     comparison = add_command(commands, check_command, *MODEL, "--data", "--json", "--seed")

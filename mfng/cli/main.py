@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 import mfng
-from mfng.cli import evaluate, fit, info, models, sweep, train
+from mfng.cli import evaluate, families, fit, info, models, sweep, train
 from mfng.config.names import refusing_code
 from mfng.errors import UserError
 from mfng.graph.backend import use_backend
@@ -20,7 +20,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="mfng", description=mfng.__doc__)
     parser.add_argument("--version", action="version", version=f"mfng {mfng.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (train, fit, evaluate, models, sweep, info):
+    for module in (train, fit, evaluate, models, families, sweep, info):
         module.register(commands)
     return parser
 

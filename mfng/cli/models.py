@@ -6,6 +6,7 @@ from typing import Any
 
 from mfng.cli.options import MODEL, add_command, add_settings, call, number, open_data, open_model
 from mfng.errors import UserError
+from mfng.formats import MODEL_WRITERS
 from mfng.inference.couplings import coupling_errors, couplings
 from mfng.inference.impute import impute
 from mfng.inference.probabilities import probabilities
@@ -18,7 +19,7 @@ from mfng.storage.outputs import check_output
 def export_command(options: argparse.Namespace) -> None:
     """Write a model's plain weights."""
     model = open_model(options)
-    check_output(options.out, (".npz",), model)
+    check_output(options.out, (".npz", *MODEL_WRITERS), model)
     export(model, options.out)
     print(options.out)
 
@@ -36,7 +37,7 @@ def couplings_command(options: argparse.Namespace) -> None:
 
 
 def sample_command(options: argparse.Namespace) -> None:
-    """Draw samples: a table, an array or a picture, by the extension of --out."""
+    """Draw samples: a table, an array, a picture or FASTA, by the extension of --out."""
     given = dict(options.given or ())
     if len(given) < len(options.given or ()):
         raise UserError("--given names a column twice. Give each one value.")
@@ -99,4 +100,4 @@ def register(commands: Any) -> None:
     pairs.add_argument("--errors", type=Path, metavar="FILE", help="also write standard errors")
     add_settings(pairs, coupling_errors, samples="of the model, for the standard errors")
     plain = add_command(commands, export_command, "model", "--trust")
-    plain.add_argument("out", type=Path, metavar="OUT.npz")
+    plain.add_argument("out", type=Path, metavar="OUT.npz", help="or OUT.dat, for adabmDCA")

@@ -13,6 +13,7 @@ from mfng.config.load import run_dataset
 from mfng.config.saved import load
 from mfng.datasets.sources import File, as_dataset
 from mfng.errors import UserError
+from mfng.families.alphabets import ALPHABETS
 from mfng.graph.backend import BACKENDS
 from mfng.model import Model
 from mfng.tables.table import Dataset
@@ -117,10 +118,12 @@ def add_data_options(parser: argparse.ArgumentParser) -> None:
         "--axis", type=column_list, metavar="N", help="of an array's variables, from 1"
     )
     add.add_argument("--blank-is-no", type=column_list, metavar="A,B", help="columns of ticks")
+    add.add_argument("--alphabet", choices=ALPHABETS, help="of an alignment; default: judged")
+    add.add_argument("--identity", type=float, metavar="SHARE", help="weigh sequences at it (0.8)")
 
 
 def data_options(options: argparse.Namespace) -> dict[str, Any]:
-    known = inspect.signature(File).parameters
+    known = inspect.signature(File).parameters.keys() | {"alphabet", "identity"}
     chosen = {name: x for name, x in vars(options).items() if name in known and x is not None}
     if options.weights and Path(options.weights).is_file():
         chosen["weights"] = as_dataset(options.weights)

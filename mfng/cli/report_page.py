@@ -24,6 +24,10 @@ from mfng.evaluation.check import compare, default_effort
 from mfng.evaluation.kernel_pca import analyze_layers
 from mfng.evaluation.likelihood import Evaluator, Settings
 from mfng.evaluation.result import kind_of_figure
+from mfng.families.alphabets import alphabet_of
+from mfng.families.fasta import to_fasta
+from mfng.families.pictures import comparison, contact_map
+from mfng.families.predictions import contacts
 from mfng.model import Model, input_layers, visible_layers
 from mfng.models.boltzmann import BoltzmannMachine
 from mfng.models.dbm import DBM
@@ -98,6 +102,15 @@ def _inner_pictures(model: Model, dataset: Dataset | None) -> Iterator[dict[str,
         yield _embed(plots.kernel_pca(analyze_layers(model, dataset)), "Kernel PCA of each layer")
 
 
+def _family_pictures(
+    model: Model, rows: Rows | None, drawn: np.ndarray
+) -> Iterator[dict[str, str]]:
+    if rows:
+        yield _embed(comparison(rows, drawn), "Correlations and principal components")
+    with contextlib.suppress(UserError):  # it is not pairwise
+        yield _embed(contact_map(contacts(model)), "Predicted contacts")
+
+
 def _describe_run(name: str, folder: RunFolder, trust: bool) -> dict[str, Any]:
     model, lines = load(folder.path, trust), folder.read_metrics()
     run: dict[str, Any] = {"name": name, "model": _model_name(model), "figures": []}
@@ -117,10 +130,16 @@ def _describe_run(name: str, folder: RunFolder, trust: bool) -> dict[str, Any]:
             run["figures"].append(_embed(far_mode_figure(model, result.nearest), "The far mode"))
     else:
         drawn = decode(model, draw_states(model, _PICTURED, steps))
-    run["table"] = _sample_table(model, drawn)
-    if not run["table"]:
-        run["figures"].append(_embed(rows_figure(model, drawn[:_PICTURED], "Samples"), "Samples"))
-    run["figures"] += _inner_pictures(model, dataset)
+    if alphabet := alphabet_of(model):
+        run["sequences"] = to_fasta(drawn[:_TABLE_ROWS], alphabet).decode()
+        run["figures"] += _family_pictures(model, rows, drawn)
+    else:
+        run["table"] = _sample_table(model, drawn)
+        if not run["table"]:
+            run["figures"].append(
+                _embed(rows_figure(model, drawn[:_PICTURED], "Samples"), "Samples")
+            )
+        run["figures"] += _inner_pictures(model, dataset)
     run["last"] = lines[-1] if lines else {"update": 0, "epoch": 0, "train_seconds": 0}
     return run | _scores(lines, model, rows) | {"config": folder.config.read_text("utf-8")}
 

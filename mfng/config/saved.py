@@ -9,6 +9,7 @@ from mfng.config.build import Builder
 from mfng.config.names import refusing_code
 from mfng.config.parse import parse
 from mfng.errors import UserError
+from mfng.formats import MODEL_READERS, handler
 from mfng.model import Arrays, Model, arrays_of, at_most, history, set_arrays
 from mfng.progress import log
 from mfng.storage.archive import read_archive, strip_prefix
@@ -21,7 +22,8 @@ def load(path: str | Path, trust: bool = False, no_code: bool = False) -> Model:
     """The model in a run folder or an exported file.
 
     Args:
-        path: Also an .npz file of plain weights, from any tool. Pickles are never loaded.
+        path: Also an .npz file of plain weights, from any tool, or a Potts model in adabmDCA's .dat
+            format. Pickles are never loaded.
         trust: Let the model's YAML call any Python code, not only subclasses of mfng's classes.
         no_code: Refuse a model that needs a module from beside it, which would otherwise be
             imported, and so run. The environment variable MFNG_NO_CODE=1 does the same.
@@ -34,6 +36,10 @@ def load(path: str | Path, trust: bool = False, no_code: bool = False) -> Model:
     """
     path = Path(path)
     header: dict[str, Any] | None
+    if path.is_file() and (read := handler(MODEL_READERS, path)):
+        foreign: Model = read(path)
+        history(foreign).source = path.absolute()
+        return foreign
     if path.is_dir():
         header, arrays = RunFolder(path).read_checkpoint()
         if not header["finished"]:

@@ -16,6 +16,7 @@ import scipy.sparse
 from mfng.component import Count, Natural
 from mfng.datasets.mnist import MNIST
 from mfng.errors import SettingError, UserError
+from mfng.formats import DATASETS, handler
 from mfng.tables.arrays import is_idx, read_idx, read_mat, read_npy, read_npz
 from mfng.tables.frames import declare, from_frame
 from mfng.tables.sheets import read_parquet, read_workbook
@@ -199,6 +200,8 @@ class File(_Selection):
 
     def __call__(self) -> Table:
         path, suffix = self.path, self.path.suffix.lower()
+        if other := handler(DATASETS, path):
+            raise UserError(f"{path} is not a table. Use mfng.{other.__name__}.")
         if suffix in _NOT_TABLES:
             raise UserError(
                 f"{path} is not a kind of data that mfng reads. Save it as CSV, .xlsx or .npy."
@@ -232,12 +235,15 @@ def as_dataset(data: Any, **options: Any) -> Dataset:
         return data
     if isinstance(data, str) and data.lower().startswith("mnist:"):
         return MNIST(data.lower().removeprefix("mnist:"), **options)  # type: ignore[arg-type]
-    return File(Path(data), **options) if isinstance(data, str | Path) else Array(data, **options)
+    if isinstance(data, str | Path):
+        dataset: Dataset = (handler(DATASETS, Path(data)) or File)(Path(data), **options)
+        return dataset
+    return Array(data, **options)
 
 
 def checksum(dataset: Dataset) -> int | None:
     """For files, which may change behind a run's back."""
-    if not isinstance(dataset, File):
+    if not isinstance(dataset, File) and type(dataset) not in DATASETS.values():
         return None
     table, total = table_of(dataset), 0
     for chunk in table.chunks():

@@ -1,5 +1,6 @@
 """mfng.fit."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,34 @@ def _summary(plan: Plan, outcome: Outcome) -> str:
     )
 
 
+@functools.singledispatch
+def fit_dataset(
+    dataset: Dataset, sizes: tuple[int, ...] | None, budget: Budget, seed: int, out: Path | None,
+    **kinds: Sequence[ColumnKey],
+) -> Model:  # fmt: skip
+    """For a table. Other kinds of data register their own way."""
+    for name in _COUPLINGS if out and sizes == () else ():
+        check_output(out / name, (".csv", ".png"), dataset)  # type: ignore[operator]
+    is_chosen = bool(arguments_of(dataset).get("columns"))
+    plan = plan_columns(table_of(dataset), **kinds, keep_all=is_chosen, pairwise=sizes == ())
+    search = Search(plan, sizes, seed, budget)
+    log.info("Columns: %s", plan.describe())
+    if "real" in plan.kinds and not plan.table.names:
+        log.info("Real columns get Gaussian units. For grey values, use --binarize.")
+    log.info("Trying settings")
+    outcome = search.run()
+    planned = _as_planned(dataset, plan) if out else Loaded(plan.table)
+    trainer = outcome.recipe.trainer(planned, plan, seed, time_budget=budget.share(0.9))
+    trainer.train(out)
+    if out and sizes == ():
+        for name in _COUPLINGS:
+            couplings(trainer.model, out=out / name)
+    results.info(_summary(plan, outcome))
+    for warning in outcome.warnings:
+        log.warning("Warning: %s", warning)
+    return trainer.model
+
+
 @checked
 def fit(
     data: Any,
@@ -67,7 +96,8 @@ def fit(
     The logger "mfng" tells of the trials and the result at the level INFO, and warns of doubts.
 
     Args:
-        data: A path, an array, a sparse matrix, a DataFrame or a dataset. It may have gaps.
+        data: A path, an array, a sparse matrix, a DataFrame or a dataset. It may have gaps. An
+            alignment gets a Potts model, or with `hidden` an RBM.
         hidden: The size of the hidden layer, or of several, or () for a pairwise model. By default
             there is one, of a chosen size.
         time_budget: Seconds for everything but compiling. Without it the work is fixed, so that a
@@ -90,23 +120,4 @@ def fit(
         raise UserError(f"{out} is taken. Choose another --out, or delete it.")
     sizes = None if hidden is None else tuple(np.atleast_1d(hidden).tolist())
     dataset = as_dataset(data, **reading)
-    for name in _COUPLINGS if out and sizes == () else ():
-        check_output(out / name, (".csv", ".png"), dataset)  # type: ignore[operator]
-    is_chosen = bool(arguments_of(dataset).get("columns"))
-    plan = plan_columns(table_of(dataset), categorical, real, is_chosen, pairwise=sizes == ())
-    search = Search(plan, sizes, seed, budget)
-    log.info("Columns: %s", plan.describe())
-    if "real" in plan.kinds and not plan.table.names:
-        log.info("Real columns get Gaussian units. For grey values, use --binarize.")
-    log.info("Trying settings")
-    outcome = search.run()
-    planned = _as_planned(dataset, plan) if out else Loaded(plan.table)
-    trainer = outcome.recipe.trainer(planned, plan, seed, time_budget=budget.share(0.9))
-    trainer.train(out)
-    if out and sizes == ():
-        for name in _COUPLINGS:
-            couplings(trainer.model, out=out / name)
-    results.info(_summary(plan, outcome))
-    for warning in outcome.warnings:
-        log.warning("Warning: %s", warning)
-    return trainer.model
+    return fit_dataset(dataset, sizes, budget, seed, out, categorical=categorical, real=real)

@@ -124,13 +124,27 @@ def write_filled(
     write_text(path, zip(*lines, strict=True) if transposed else lines, separator)
 
 
-def write_features(path: Path, table: Table, features: np.ndarray, names: list[str]) -> None:
-    """A text table's columns that the model does not use, such as identifiers, come first."""
-    carried = [
+def _unused_columns(table: Table) -> list[int]:
+    return [
         column
         for column in np.setdiff1d(np.arange(table.cells.shape[1]), table.columns)
         if table.text and not np.isnan(table.cells[:, column]).all()
     ]
+
+
+def row_labels(table: Table) -> tuple[str, Any]:
+    """A heading, and the rows' names, their first column that is not in use, or their numbers."""
+    if table.row_names is not None:
+        return "name", table.row_names[table.rows]
+    for column in _unused_columns(table)[:1]:
+        heading = table.names[column] if table.names else ""
+        return heading or "name", np.hstack([x[:, column] for _, x in _text_blocks(table)])
+    return "row", table.rows + 1
+
+
+def write_features(path: Path, table: Table, features: np.ndarray, names: list[str]) -> None:
+    """A text table's columns that the model does not use, such as identifiers, come first."""
+    carried = _unused_columns(table)
     if is_array(path) or not carried:
         write_numbers(path, features, names)
         return

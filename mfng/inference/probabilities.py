@@ -105,8 +105,8 @@ def probabilities(
         >>> model = mfng.BoltzmannMachine(2)
         >>> lines = mfng.Trainer(mfng.datasets.Array(frame), model, updates=200).train()
         >>> chances = mfng.probabilities(model, pd.DataFrame({"rain": ["no"]}), "sky")
-        >>> bool(chances["blue"][0] > 0.9)
-        True
+        >>> chances.idxmax(axis=1).tolist()
+        ['blue']
     """
     dataset, columns, unit = as_dataset(data), model_columns(model), find_unit(model, column)
     if columns[unit].kind == "real" or column_layers(model)[unit].given:

@@ -16,6 +16,7 @@ from mfng.component import Count, Natural, Positive, checked
 from mfng.datasets.sources import as_dataset
 from mfng.energy.checks import check_model
 from mfng.errors import UserError
+from mfng.formats import SAMPLE_WRITERS
 from mfng.graph.function import constant
 from mfng.graph.tree import Tensor, Tree
 from mfng.inference.files import refuse_words_in_array, write_samples
@@ -80,7 +81,8 @@ def sample(
             are no longer independent. By default each sample has a chain of its own.
         seed: Decides all draws.
         steps: Sweeps before a chain's first sample.
-        out: Write a table, an array or a picture, by this file's extension, and return nothing.
+        out: Write a table, an array, a picture or FASTA, by this file's extension, and return
+            nothing.
 
     Example:
         >>> import mfng, pandas as pd
@@ -93,8 +95,10 @@ def sample(
     given = as_dataset(given) if isinstance(given, str | Path) else given
     columns, is_picture = model_columns(model), out and out.suffix.lower() in PICTURE_SUFFIXES
     if out:
-        check_output(out, TABLE_SUFFIXES + PICTURE_SUFFIXES, model, given)
+        check_output(out, (*TABLE_SUFFIXES, *PICTURE_SUFFIXES, *SAMPLE_WRITERS), model, given)
         refuse_words_in_array(out, columns)
+    special = out and SAMPLE_WRITERS.get(out.suffix.lower())
+    write = special and special(out, model)
     if is_picture and n > MAX_PICTURED:
         raise UserError(
             f"A picture holds at most {MAX_PICTURED} samples. Lower -n, or write a table."
@@ -107,6 +111,8 @@ def sample(
         table = to_table(columns, codes)
         is_indexed = index is not None and isinstance(table, pd.DataFrame)
         return table.set_axis(index.repeat(n)) if is_indexed else table
+    if write:
+        return write(codes)
     if not is_picture:
         return write_samples(out, columns, codes)
     from mfng.plots import pictures, style  # matplotlib takes a second to import

@@ -83,7 +83,7 @@ class BoltzmannMachine(Model):
         owner = np.arange(count).repeat(
             np.hstack([unit_widths(x.units, x.size) for x in self.layers])
         )
-        wide, edge = (mask * (1 - np.eye(count)))[np.ix_(owner, owner)], visible.width
+        wide, edge = (mask * (1 - np.eye(count)) > 0)[np.ix_(owner, owner)], visible.width
         return {"J": wide[:edge, :edge], "W1": wide[:edge, edge:], "J1": wide[edge:, edge:]}
 
     def energy(self, state: Tree) -> Tensor:

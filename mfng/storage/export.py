@@ -9,6 +9,7 @@ import numpy as np
 from mfng.coding.columns import Column, model_columns
 from mfng.energy.centering import uncentered
 from mfng.errors import UserError
+from mfng.formats import MODEL_WRITERS
 from mfng.graph.function import compute
 from mfng.graph.lock import exclusive
 from mfng.model import Arrays, DType, Model, history, visible_layers
@@ -46,7 +47,8 @@ def export(model: Model, path: str | Path) -> None:
 
     Args:
         model: Any model.
-        path: The file, which is written whole or not at all.
+        path: The file, which is written whole or not at all. With the suffix .dat, the Potts model
+            of an alignment is written in adabmDCA's format.
 
     Example:
         >>> import mfng, numpy as np
@@ -54,6 +56,9 @@ def export(model: Model, path: str | Path) -> None:
         >>> sorted(np.load("weights.npz"))
         ['W1', 'bias0', 'bias1']
     """
+    if write := MODEL_WRITERS.get(Path(path).suffix.lower()):
+        write(Path(path), model)
+        return
     header: dict[str, Any] | None
     arrays = _plain_weights(model)
     if arrays is None:

@@ -56,6 +56,7 @@ class Table:
     labels: np.ndarray | None = None
     weights: np.ndarray | None = None
     names: list[str] | None = None
+    row_names: np.ndarray | None = None
     words: dict[int, list[Value]] = field(default_factory=dict)  # what such cells' numbers mean
     spellings: dict[int, dict[float, str]] = field(default_factory=dict)  # such as "yes" for 1
     lines: np.ndarray | None = None

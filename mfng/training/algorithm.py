@@ -16,7 +16,7 @@ import pytensor.tensor as pt
 from mfng.energy.graph import energy_graph
 from mfng.errors import UserError
 from mfng.graph.tree import Tree, tree_map
-from mfng.training.context import Context
+from mfng.training.context import Context, registry
 from mfng.training.directions import Direction
 from mfng.training.phases import NegativePhase, PositivePhase
 from mfng.training.rules import UpdateRule
@@ -34,7 +34,11 @@ def iteration(
     context.positive = _complete(positive_phase, context)
     context.negative = _complete(negative_phase, context)
 
-    g = tree_map(pt.sub, mean_score(context.positive), mean_score(context.negative))
+    g = tree_map(
+        pt.sub,
+        registry(context).data_score or mean_score(context.positive),
+        mean_score(context.negative),
+    )
     for rule in rules:
         g = rule.gradient(g, context)
 

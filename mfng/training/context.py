@@ -27,6 +27,8 @@ class Registry:
     variables: Tree = field(default_factory=dict)
     updates: dict[Tensor, Tensor] = field(default_factory=dict)
     logged: Tree = field(default_factory=dict)
+    rows: Any = None  # the training set
+    data_score: Tree | None = None  # its mean dE/dtheta, if that is known without a batch
 
 
 class Context:

@@ -1,6 +1,7 @@
 """Where the two halves of the gradient get their states."""
 
 import abc
+import itertools
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -10,14 +11,18 @@ import pytensor.tensor as pt
 
 from mfng.component import Component, Count, Fraction, Positive
 from mfng.energy.graph import energy_graph
+from mfng.energy.terms import degree
+from mfng.errors import UserError
 from mfng.graph import random
-from mfng.graph.function import compute, constant
+from mfng.graph.function import Function, compute, constant
 from mfng.graph.tree import Tree
 from mfng.sampling.base_model import draw_from_base
 from mfng.sampling.chains import clamp, gibbs, marginalized_gibbs, mean_field, needs_sampling
 from mfng.sampling.distribution import Distribution
 from mfng.sampling.tempering import swap_replicas
-from mfng.training.context import Context, base_model, new_key
+from mfng.training.context import Context, base_model, new_key, registry
+
+_ROWS_A_CALL = 2000
 
 
 class PositivePhase(Component):
@@ -114,6 +119,48 @@ class Gibbs(PositivePhase):
     def __call__(self, context: Context) -> Tree:
         target, start, free = clamp(energy_graph(context.model), context.data, context.has_gaps)
         return gibbs(target, start, free, constant(self.steps, "int64"), new_key(context))
+
+
+@dataclass
+class AllRows(PositivePhase):
+    """The exact statistics of all rows, computed once, in place of each batch's.
+
+    It needs complete rows, no hidden units or inputs, and an energy that is linear in its
+    parameters, as a pairwise one is. The offsets then stay where they start.
+
+    Example:
+        >>> import mfng, numpy as np
+        >>> data, model = mfng.datasets.Array(np.eye(4)), mfng.BoltzmannMachine(4)
+        >>> lines = mfng.Trainer(data, model, positive_phase=mfng.AllRows(), updates=2).train()
+    """
+
+    def __call__(self, context: Context) -> Tree:
+        graph, rows = energy_graph(context.model), registry(context).rows
+        weights = pt.vector(dtype=graph.dtype)
+        scores = graph.weighted_scores(graph.state, weights)
+        is_fixed = not any(degree(x, y) for x in scores.values() for y in graph.params.values())
+        if (
+            rows is None
+            or rows.missing
+            or context.data.keys() != graph.layers.keys()
+            or not is_fixed
+        ):
+            raise UserError(
+                "AllRows needs complete rows, no hidden units or inputs, and an energy that is "
+                "linear in its parameters. Use MeanField."
+            )
+        shares = np.ones(len(rows)) if rows.table.weights is None else rows.table.row_weights
+        add_up, totals = (
+            Function([*graph.state.values(), weights], scores),
+            dict.fromkeys(scores, 0),
+        )
+        for first, states in zip(
+            itertools.count(0, _ROWS_A_CALL), rows.batches(_ROWS_A_CALL), strict=False
+        ):
+            part = add_up(*states.values(), shares[first : first + _ROWS_A_CALL] / shares.sum())
+            totals = {name: totals[name] + x for name, x in part.items()}
+        registry(context).data_score = {name: context.number(x) for name, x in totals.items()}
+        return context.data
 
 
 def _start_chains(context: Context, count: int, replicas: int = 1) -> tuple[Tree, Tree]:

@@ -15,6 +15,7 @@ from mfng.storage.archive import strip_prefix
 from mfng.training.algorithm import iteration
 from mfng.training.context import Context, registry
 from mfng.training.feed import Feed
+from mfng.training.phases import AllRows
 from mfng.training.rules import (
     Averaging,
     Clipping,
@@ -30,6 +31,7 @@ from mfng.training.settings import TrainerSettings
 
 def _rules(settings: TrainerSettings) -> list[UpdateRule]:
     moves = settings.centering in ("moving", None) and find_biases(settings.model).absorb_offsets
+    moves &= not isinstance(settings.positive_phase, AllRows)  # they are the data's means already
     return [
         Penalties(settings.l1, settings.l2, settings.decoupled_penalties),
         *([Momentum(settings.momentum)] if settings.momentum else []),
@@ -50,6 +52,7 @@ class Update:
         context = Context(
             model, feed.data, rows.missing, settings.seed, fit_base(model, rows.moments)
         )
+        registry(context).rows = None if rows_may_change else rows
         with pytensor.config.change_flags(floatX=model.dtype):
             phases = settings.positive_phase, settings.negative_phase
             iteration(context, *phases, settings.direction, _rules(settings))

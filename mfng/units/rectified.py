@@ -57,7 +57,7 @@ class Rectified(Gaussian):
         return self.log_partition(natural) - self.log_weight(natural, mean)
 
     def match_moments(self, mean: np.ndarray, variance: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The mean is matched, and the variance is that before the cut."""
+        """The ``mean`` is matched, and the ``variance`` is that before the cut."""
         peaks, wanted = np.linspace(_FAR, 8, 2000), mean / np.sqrt(variance)
         means = peaks + np.sqrt(2 / np.pi) / scipy.special.erfcx(-peaks / 2**0.5)
         z = np.where(wanted < 8, np.interp(wanted, means, peaks), wanted)
