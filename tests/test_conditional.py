@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pandas as pd
+import pytensor.tensor as pt
 import pytest
 import scipy.optimize
 import scipy.stats
@@ -148,3 +149,51 @@ def test_the_worked_examples(native):
     assert names["conditional_score"] > best.mean() - 0.03
     assert names["convolutional_score"] > -9.5 and names["accuracy"] > 0.9
     assert names["synchrony"].summary()["misfit"]["active"] < 1.5
+
+
+class Gated(mfng.Model):
+    """A dose above 5 switches on the couplings of y, or with `lateral` off, those to h."""
+
+    def __init__(self, among_y=False):
+        x, y = mfng.Layer("x", 1, given=True), mfng.Layer("y", 2, visible=True)
+        super().__init__([x, y, mfng.Layer("h", 2)], "float64")
+        self.among_y = among_y
+        self.add_parameter("W", (2, 2), scale=1)
+        self.add_parameter("a", 2)
+        self.add_parameter("b", 2)
+
+    def energy(self, state):
+        _, y, h = self.centered(state).values()
+        weights = mfng.symmetric(self.params["W"]) if self.among_y else self.params["W"]
+        coupled = (y @ weights * (y if self.among_y else h)).sum(axis=1)
+        gate = state["x"][:, 0] > 5 if self.among_y else state["x"][:, 0] < 5
+        return -gate.astype("float64") * coupled - y @ self.params["a"] - h @ self.params["b"]
+
+
+def test_a_gate_on_an_input_is_seen_wherever_it_opens():
+    data = mfng.datasets.Array([[9, 0, 1], [1, 1, 1], [8, 1, 0]])
+    with pytest.raises(mfng.UserError, match="lateral=True"):
+        mfng.Trainer(data, Gated(among_y=True), updates=1).train()
+    with pytest.raises(mfng.UserError, match="Set centering to fixed"):
+        mfng.Trainer(data, Gated(), centering="moving")
+    states = {"x": np.repeat([[1.0], [9.0]], 4, 0), "y": np.eye(8, 2), "h": np.ones((8, 2))}
+    states["y"][5] = 1
+    diagonal = run(mfng.Metric(Gated(), shared(states)).diagonal())["W"]
+    np.testing.assert_allclose(diagonal, np.full((2, 2), np.var([1, 0, 0, 0], ddof=1) / 2))
+
+
+def test_an_input_may_be_a_share():
+    class OnLogits(Logistic):
+        def energy(self, state):
+            return super().energy(state | {"x": pt.log(state["x"] / (1 - state["x"]))})
+
+    model = OnLogits(1)
+    model.params["W"].set_value(np.ones((1, 1), "float32"))
+    np.testing.assert_allclose(mfng.probabilities(model, [[0.2]], 2), [[0.8, 0.2]], atol=1e-6)
+
+
+def test_probabilities_need_only_the_inputs():
+    model = zoo.make("conditional")
+    expected = mfng.probabilities(model, [[1, 2, np.nan, np.nan, np.nan]], 4)
+    for row in ([1, 2], [1, 2, np.nan, 77, np.nan]):
+        np.testing.assert_allclose(mfng.probabilities(model, [row], 4), expected)

@@ -7,6 +7,7 @@ import zoo
 from oracle import Oracle, flat, like_params, randomize, run, shared
 
 import mfng
+from mfng.energy.centering import uncentered
 from mfng.energy.factoring import score_structure
 from mfng.graph.function import constant
 from mfng.natural.kronecker import Factor, solve_block
@@ -164,3 +165,21 @@ def test_shared_weights_train_alike_at_any_scale():
         model = randomize(Scaled(gain), scale=0.1 / gain)
         mfng.Trainer(mfng.datasets.Array(data), model, updates=250, learning_rate=0.2).train()
         assert mfng.evaluate(model, data).log_likelihood > best - 0.05
+
+
+def test_a_bias_may_have_an_axis_for_the_categories():
+    class Sites(mfng.Model):
+        def __init__(self):
+            super().__init__([mfng.Layer("v", 2, mfng.Categorical(3), True), mfng.Layer("h", 2)])
+            self.add_parameter("W", (6, 2), scale=0.5)
+            self.add_parameter("fields", (2, 3))
+            self.add_parameter("b", 2)
+
+        def energy(self, state):
+            (v, h), (weights, fields, bias) = self.centered(state).values(), self.params.values()
+            return -((v @ weights + bias) * h).sum(axis=1) - v @ fields.ravel()
+
+    data, model = mfng.datasets.Array([[0, 1], [0, 1], [2, 1], [1, 0]]), Sites()
+    mfng.Trainer(data, model, updates=2, centering="moving").train()
+    scores = [mfng.evaluate(x, data).log_likelihood for x in (model, uncentered(model))]
+    assert scores[0] == pytest.approx(scores[1], abs=1e-5) and scores[0] > -1.9

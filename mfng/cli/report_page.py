@@ -128,9 +128,11 @@ def _describe_run(name: str, folder: RunFolder, trust: bool) -> dict[str, Any]:
         if warning := result.nearest.warning():
             run["warning"] = warning
             run["figures"].append(_embed(far_mode_figure(model, result.nearest), "The far mode"))
-    else:
+    elif not input_layers(model):
         drawn = decode(model, draw_states(model, _PICTURED, steps))
-    if alphabet := alphabet_of(model):
+    if input_layers(model) and not rows:
+        run["figures"] += _inner_pictures(model, None)
+    elif alphabet := alphabet_of(model):
         run["sequences"] = to_fasta(drawn[:_TABLE_ROWS], alphabet).decode()
         run["figures"] += _family_pictures(model, rows, drawn)
     else:

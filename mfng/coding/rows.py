@@ -132,7 +132,10 @@ class Rows:
         if column.kind == "real":
             if any(isinstance(word, str) for word in words or ()):
                 where = point_at(self.table, index, lambda value: isinstance(value, str))
-                raise UserError(f"{where} is not a number. Correct it, or leave it empty.")
+                remedy = "leave it empty"
+                if self._owners[index].given:
+                    remedy = "give the input's layer Categorical units"
+                raise UserError(f"{where} is not a number. Correct it, or {remedy}.")
             return
         if seen.values is None or any(state_of(x, values) is None for x in seen.values):
             where = point_at(self.table, index, lambda value: state_of(value, values) is None)

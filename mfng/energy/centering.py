@@ -27,19 +27,21 @@ class Biases:
 @once_a_model
 def find_biases(model: Model) -> Biases:
     probe = Probe(model)
-    state = probe.random_state(rows=2)
+    state, widths = probe.random_state(rows=2), [layer.width for layer in model.layers]
     by_layer, unseen = {}, set(ancestors(list(probe.graph.nonlinear.values())))  # by the slopes
     for name, parameter in probe.model.params.items():
-        if parameter.ndim == 1 and parameter not in unseen:
+        may_fit = parameter.get_value(borrow=True).size in widths and parameter.ndim > 0
+        if may_fit and parameter not in unseen and not probe.graph.is_scaled_by_inputs(parameter):
             change, effect = probe.response(parameter, state)
             moved = [layer for layer in effect if not agree(effect[layer], 0)]
-            fits = len(moved) == 1 and effect[moved[0]].shape[1:] == change.shape
-            if fits and agree(effect[moved[0]], change):
+            fits = len(moved) == 1 and effect[moved[0]].shape[1] == change.size
+            if fits and agree(effect[moved[0]], change.ravel()):
                 by_layer[moved[0]] = name
     # A move can be absorbed if it shifts each field alike in every state: pairwise energies.
-    absorb = all(
+    offsets = [probe.model.offsets[name] for name in probe.graph.layers]
+    absorb = not any(map(probe.graph.is_scaled_by_inputs, offsets)) and all(
         offset not in unseen and agree(shift, shift[0] if layer in by_layer else 0)
-        for offset in map(probe.model.offsets.get, probe.graph.layers)
+        for offset in offsets
         for layer, shift in probe.response(offset, state)[1].items()
     )
     return Biases(by_layer, absorb)
@@ -63,7 +65,11 @@ def shift_biases(model: Model, params: Tree, moves: Tree) -> Tree:
     inputs |= {row[x].owner.inputs[0]: pt.ones_like(model.offsets[x]) for x in graph.inputs}
     inputs |= {model.params[name]: x.astype(model.dtype) for name, x in params.items()}
     placed = substitute(simplify([x.sum(axis=0).astype(model.dtype) for x in shifts]), inputs)
-    return params | {b: params[b] - shift for b, shift in zip(biases.values(), placed, strict=True)}
+    return params | {
+        name: params[name]
+        - (shift if params[name].ndim == 1 else shift.reshape(params[name].shape))
+        for name, shift in zip(biases.values(), placed, strict=True)
+    }
 
 
 def move_offsets(model: Model, offsets: Arrays) -> None:

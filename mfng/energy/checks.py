@@ -45,7 +45,7 @@ def check_model(model: Model) -> None:
 def check_on_data(model: Model, data: Arrays | None) -> None:
     """An energy that bends may do so only at the model's own values, or only at some rows."""
     with _blaming(model):
-        if bends(energy_graph(model)):
+        if bends(graph := energy_graph(model)) or (data and graph.inputs):
             check_real_states(Probe(model, at_random=False), data)
 
 
@@ -85,6 +85,13 @@ def _check(probe: Probe) -> None:
     if not np.isfinite(energy).all():
         raise UserError(
             "the energy is not finite at random parameters. Look for a log, a root or a division."
+        )
+    with np.errstate(all="ignore"):
+        at_zero = probe.energy(state | {name: 0 * state[name] for name in probe.graph.layers})
+    if not np.isfinite(at_zero).all():
+        raise UserError(
+            "the energy is not finite where all states are 0, and likelihoods are measured from "
+            "there, for one-hot units too. Write v @ w for log(v @ exp(w)), or add a small number."
         )
     if not agree(probe.energy({name: x[:2] for name, x in state.items()}), energy[:2]):
         raise UserError("one row's energy depends on the other rows. Sum over axis=1 only.")

@@ -17,6 +17,7 @@ from pytensor.graph.traversal import ancestors, toposort
 from mfng.energy.graph import energy_graph
 from mfng.energy.probe import random_state, random_values
 from mfng.energy.scores import Scores
+from mfng.energy.terms import degree
 from mfng.energy.vector_scores import vector_scores
 from mfng.graph.function import compute, constant
 from mfng.graph.rewrite import simplify, substitute
@@ -182,9 +183,15 @@ class _Finder:
         scores.factors[last] *= np.asarray(typical, dtype)
         return scores
 
+    def _is_gated(self, parameter: Tensor) -> bool:
+        """A function of the inputs may be constant in the few rows that were tried."""
+        score = pt.grad(self.graph.raw_energy.sum(), parameter)
+        return any(degree(score, self.graph.state[x]) == math.inf for x in self.graph.inputs)
+
     def _options(self, parameter: Tensor) -> Iterator[tuple[_Candidate, ...]]:
-        yield from itertools.product(self.states, repeat=1)
-        yield from itertools.product(self.states, repeat=2)
+        if not self.graph.inputs or not self._is_gated(parameter):
+            yield from itertools.product(self.states, repeat=1)
+            yield from itertools.product(self.states, repeat=2)
         if parameter.ndim > 1:
             others = self._others(parameter)
             for pair in itertools.product(self.states, others):

@@ -11,6 +11,7 @@ from mfng.errors import UserError
 from mfng.model import Arrays, Layer, Model, random_layers
 from mfng.units import has_precision
 
+_INPUT_TRIALS = 16  # an input may turn a coupling's sign
 _TRIALS = 3  # states of the other layers, which may scale the couplings
 
 
@@ -33,7 +34,8 @@ def _second_derivatives(probe: Probe, layer: Layer, state: Arrays) -> Arrays:
 def check_tails(probe: Probe) -> None:
     """With no precision to hold it, a unit may only inhibit other unbounded ones."""
     layers = _unbounded(probe.model)
-    for layer in (x for x in layers if not has_precision(x.units)):
+    loose = [x for x in layers if not has_precision(x.units)]
+    for layer in loose * (_INPUT_TRIALS if probe.graph.inputs else 1):
         couplings = _second_derivatives(probe, layer, probe.random_state(1))
         for other in layers:
             is_signed = min(layer.units.value_range[0], other.units.value_range[0]) < 0
@@ -48,6 +50,8 @@ def check_tails(probe: Probe) -> None:
 def refuse_infinite_z(model: Model) -> None:
     """At the model's own values, the precisions must outweigh the couplings between their units."""
     layers = [layer for layer in _unbounded(model) if has_precision(layer.units)]
+    if len(layers) < len(_unbounded(model)):
+        check_tails(Probe(model, at_random=False))
     neighbours = energy_graph(model).neighbours if layers[1:] else {}
     if not any(a.name in neighbours[b.name] for a, b in itertools.combinations(layers, 2)):
         return

@@ -127,6 +127,13 @@ class EnergyGraph:
             slopes |= dict(zip(states, found, strict=True))
         return {name: slopes[name] for name in self.layers}
 
+    def is_scaled_by_inputs(self, variable: Tensor) -> bool:
+        """Whether an input has a say in what a parameter or an offset does to the slopes."""
+        if not self.inputs:
+            return False
+        changes = pushforward(list(self.slopes.values()), variable, variable.type(), "ignore")
+        return any(self.reads(x, name) for x in self._tidy(changes) for name in self.inputs)
+
     @cached_property
     def natural(self) -> dict[str, NaturalParameters]:
         """Natural parameters of each unit's distribution given all the other units."""

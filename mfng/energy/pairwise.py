@@ -8,7 +8,7 @@ from mfng.energy.graph import energy_graph
 from mfng.errors import UserError
 from mfng.graph.backend import use_backend
 from mfng.graph.function import Function
-from mfng.model import Model
+from mfng.model import Model, arrays_of, copy_model, set_arrays
 
 _TRIALS = 64
 
@@ -20,7 +20,11 @@ class Pairwise:
 
     def __init__(self, model: Model) -> None:
         check_model(model)
-        self.graph = graph = energy_graph(model)
+        self._source = model
+        if energy_graph(model).nonlinear:  # differences of energies need the precision
+            model = copy_model(model, "float64")
+        self._model, self.graph = model, energy_graph(model)
+        graph = self.graph
         self.layers, self._name = list(graph.layers.values()), type(model).__name__
         if not all(layer.visible for layer in self.layers):
             raise UserError("Only a pairwise model has couplings. Fit one with --hidden none.")
@@ -61,7 +65,8 @@ class Pairwise:
     def _not_pairwise(self) -> UserError:
         return UserError(
             f"Only a pairwise model has couplings, and {self._name}'s energy has terms of a higher "
-            "order. Read its parameters from model.params."
+            "order, or units that multiply themselves (mfng.symmetric or a mask removes those). "
+            "Read its parameters from model.params."
         )
 
     def _by_differences(self) -> tuple[np.ndarray, np.ndarray]:
@@ -72,6 +77,7 @@ class Pairwise:
             weights = self._function(states)["log_weights"].astype(float)
             return np.asarray(weights[1:] - weights[0])
 
+        set_arrays(self._model, arrays_of(self._source))
         singles = np.eye(len(self._low))
         fields = at(singles)
         matrix = np.array([at(np.maximum(singles, x)) for x in singles]) - fields - fields[:, None]
@@ -79,7 +85,7 @@ class Pairwise:
         shares = np.linspace(0, 1, _TRIALS)[:, None]
         codes = 1.0 * (np.random.default_rng(0).random((_TRIALS, len(fields))) < shares)
         expected = (codes @ matrix * codes).sum(axis=1) / 2 + codes @ fields
-        if not np.allclose(at(codes), expected, atol=1e-3 * (1 + abs(expected).max())):
+        if not np.allclose(at(codes), expected, rtol=0, atol=1e-6 * (1 + abs(expected).max())):
             raise self._not_pairwise()
         return matrix, fields
 

@@ -7,9 +7,12 @@ import numpy as np
 
 from mfng.energy.graph import energy_graph
 from mfng.graph.backend import use_backend
-from mfng.graph.function import Function
+from mfng.graph.function import Function, compute, constant
+from mfng.graph.rewrite import substitute
 from mfng.graph.tree import Tensor
-from mfng.model import Arrays, Model, copy_model, history
+from mfng.model import Arrays, Model, copy_model, history, input_layers, once_a_model
+
+_INPUT_RANGES = [(-2.0, 2.0), (0.1, 2.0), (0.1, 0.9), (1.1, 3.0)]
 
 
 def agree(left: np.ndarray, right: np.ndarray | float) -> bool:
@@ -31,12 +34,30 @@ def random_values(model: Model, generator: np.random.Generator) -> Iterator[tupl
         )
 
 
-def random_state(model: Model, generator: np.random.Generator, rows: int) -> Arrays:
-    """Real values, as mean-field inference feeds them to the energy. Inputs are positive, since it
-    may take their logarithm.
-    """
-    ranges = {x: (0.6, 2.0) if x.given else x.units.state_range for x in model.layers}
+def _draw_state(
+    model: Model, generator: np.random.Generator, rows: int, inputs: tuple[float, float]
+) -> Arrays:
+    ranges = {x: inputs if x.given else x.units.state_range for x in model.layers}
     return {x.name: generator.uniform(*ranges[x], (rows, x.width)) for x in model.layers}
+
+
+@once_a_model
+def _input_range(model: Model) -> tuple[float, float]:
+    """The widest in which the energy is defined: it may take a logarithm or a logit."""
+    graph, generator = energy_graph(model), np.random.default_rng(0)
+    for limits in _INPUT_RANGES if input_layers(model) else ():
+        values = dict(random_values(model, generator))
+        values |= {graph.state[n]: x for n, x in _draw_state(model, generator, 64, limits).items()}
+        placed = substitute(graph.raw_energy, {x: constant(y, x.dtype) for x, y in values.items()})
+        with np.errstate(all="ignore"):
+            if np.isfinite(compute({"": placed})[""]).all():
+                return limits
+    return _INPUT_RANGES[0]
+
+
+def random_state(model: Model, generator: np.random.Generator, rows: int) -> Arrays:
+    """Real values, as mean-field inference feeds them to the energy."""
+    return _draw_state(model, generator, rows, _input_range(model))
 
 
 class Probe:

@@ -157,6 +157,7 @@ def check_real_states(probe: Probe, data: Arrays | None) -> None:
     ends = np.cumsum([layer.size for layer in layers])
     for codes, others, chosen in _walks(probe, data):
         anywhere = probe.random_state(len(codes))  # for the inputs
+        anywhere |= {n: 1.0 * np.resize(x, anywhere[n].shape) for n, x in (data or {}).items()}
         before, after = (
             anywhere
             | {

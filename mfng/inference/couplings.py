@@ -37,8 +37,9 @@ def couplings(
     """How strongly a pairwise model ties each pair of columns.
 
     For binary columns this is their log odds ratio given all the others: J in 0/1 coding. With
-    categories it is the Frobenius norm of the pair's block, in the zero-sum gauge. Returns a square
-    DataFrame if the columns have names, and an array otherwise.
+    categories it is the Frobenius norm of the pair's block, in the zero-sum gauge. Real columns
+    that were standardised count in standard units. Returns a square DataFrame if the columns have
+    names, and an array otherwise.
 
     Args:
         model: Any with a pairwise energy and no hidden units, as `fit` makes with hidden=().

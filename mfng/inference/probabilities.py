@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from mfng.coding.columns import Column, column_layers, model_columns
+from mfng.coding.columns import Column, column_layers, match_columns, model_columns
 from mfng.coding.held import find_unit
 from mfng.coding.rows import Rows, encode
 from mfng.coding.values import to_frame, to_series
@@ -16,9 +16,10 @@ from mfng.component import Count, Natural, checked
 from mfng.datasets.sources import ColumnKey, as_dataset
 from mfng.errors import UserError
 from mfng.evaluation.likelihood import Evaluator, Settings
+from mfng.graph.function import compute, constant
 from mfng.graph.lock import exclusive
 from mfng.inference.files import write_features
-from mfng.model import Model
+from mfng.model import Model, input_layers
 from mfng.sampling.completion import DEFAULT_SWEEPS, Completer
 from mfng.sampling.draw import CHUNK_ROWS
 from mfng.storage.outputs import check_output
@@ -27,20 +28,30 @@ from mfng.tables.table import Table, table_of
 from mfng.units import column_owners
 
 
-def _with_column(table: Table, column: Column, count: int) -> Table:
-    """An empty one is added to a table that lacks it."""
-    is_named = bool(table.names and column.name)
-    if table.has_column(str(column.name)) if is_named else len(table.columns) != count - 1:
-        return table
-    place = table.cells.shape[1] if is_named else min(column.position, table.cells.shape[1])
+def _with_empty(table: Table, columns: list[Column], wanted: list[int], target: int) -> Table:
+    """With an empty column for the target, and for each wanted unit that the table lacks."""
+    is_named = bool(table.names and any(x.name for x in columns))
+    if is_named:
+        absent = [
+            x for x in wanted if columns[x].name and not table.has_column(columns[x].name or "")
+        ]
+    else:
+        lacking = len(columns) - len(table.columns)
+        absent = wanted if lacking == len(wanted) else [target] * (lacking == 1)
     cells = replace(table, rows=None).with_all_columns().take(slice(None)).astype(float)  # type: ignore[arg-type]
-    return replace(
-        table,
-        cells=np.insert(cells, place, np.nan, axis=1),
-        columns=np.union1d(table.columns + (table.columns >= place), [place]),
-        names=table.names and [*table.names[:place], column.name or "", *table.names[place:]],
-        words={index + (index >= place): words for index, words in table.words.items()},
-    )
+    table = replace(table, cells=cells)
+    for column in sorted((columns[x] for x in absent), key=lambda x: x.position):
+        place = table.cells.shape[1] if is_named else min(column.position, table.cells.shape[1])
+        table = replace(
+            table,
+            cells=np.insert(table.cells, place, np.nan, axis=1),
+            columns=np.union1d(table.columns + (table.columns >= place), [place]),
+            names=table.names and [*table.names[:place], column.name or "", *table.names[place:]],
+            words={index + (index >= place): words for index, words in table.words.items()},
+        )
+    place = match_columns(table, columns, is_learned=True).columns[target]
+    table.cells[:, place] = np.nan
+    return replace(table, words={i: x for i, x in table.words.items() if i != place})
 
 
 @exclusive()
@@ -48,6 +59,7 @@ def _chances(model: Model, codes: np.ndarray, unit: int, steps: int, seed: int) 
     """Of each state of this unit: exact where the other free units can be enumerated."""
     layers = column_layers(model)
     layer, count = layers[unit], len(model_columns(model)[unit].values)
+    own = column_owners(layer.units, layer.size) == unit - layers.index(layer)
 
     def states(part: np.ndarray, value: float) -> dict[str, np.ndarray]:
         return encode(
@@ -61,11 +73,12 @@ def _chances(model: Model, codes: np.ndarray, unit: int, steps: int, seed: int) 
     weigh = evaluator.enumeration(True, bool(np.isnan(np.delete(codes, unit, axis=1)).any()))
     if evaluator.is_exact("auto", weigh, len(codes) * count, "hidden"):
         weights = [[weigh(states(part, value)) for value in range(count)] for part in parts]
-        return softmax(np.hstack(weights).T, axis=1)
-    complete, own = (
-        Completer(model, steps),
-        column_owners(layer.units, layer.size) == unit - layers.index(layer),
-    )
+        levels = layer.units.encode_values(
+            np.tile(np.arange(count, dtype=float), (layer.size, 1)).T
+        )
+        measure = compute({"": layer.units.log_base_measure(constant(levels, "float64"))})[""]
+        return softmax(np.hstack(weights).T + measure[:, own].sum(axis=1), axis=1)
+    complete = Completer(model, steps)
     means = np.vstack([complete.means(states(x, np.nan), seed)[layer.name][:, own] for x in parts])
     if layer.units.value_kind == "binary":
         share_on = np.interp(means, layer.units.state_range, (0, 1))
@@ -116,7 +129,10 @@ def probabilities(
     if out:
         check_output(out, TABLE_SUFFIXES, model, dataset)
     table = table_of(dataset).with_blank_rows()
-    rows = Rows(_with_column(table, columns[unit], len(columns)), model)
+    outputs = [index for index, layer in enumerate(column_layers(model)) if not layer.given]
+    rows = Rows(
+        _with_empty(table, columns, outputs if input_layers(model) else [unit], unit), model
+    )
     chances = _chances(model, rows.codes(slice(None)), unit, steps, seed)
     names = to_series(columns[unit], np.arange(chances.shape[1])).tolist()
     frame = (

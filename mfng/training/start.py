@@ -37,7 +37,8 @@ def _initialize(model: Model, rows: Rows, centered: bool) -> None:
             with np.errstate(divide="ignore"):  # only Gaussian units have a precision, or use it
                 wanted = layer.units.match_moments(rows.moments[layer.name][0], 1 / precision)[0]
             bias = model.params[biases[layer.name]]
-            bias.set_value((bias.get_value() + wanted - field).astype(model.dtype))
+            value = bias.get_value()
+            bias.set_value((value + np.reshape(wanted - field, value.shape)).astype(model.dtype))
     if centered:
         # Hidden layers rest at zero so far, which would pass their weights off as biases.
         for _ in range(3):
