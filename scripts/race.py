@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from races import conditioning, directions, libraries, recipes, scaling, tables
+from races import conditioning, directions, families, libraries, recipes, scaling, tables
 from threadpoolctl import threadpool_limits
 
 
@@ -14,6 +14,7 @@ def main() -> None:
         ("recipes", recipes),
         ("directions", directions),
         ("conditioning", conditioning),
+        ("families", families),
         ("libraries", libraries),
         ("scaling", scaling),
         ("tables", tables),

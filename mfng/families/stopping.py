@@ -25,6 +25,7 @@ from mfng.training.callback import Callback, Run, check_callback, is_due
 STANDARD_CHAINS = 10_000
 _GROWTH = 1.5
 _AIS_CHAINS, _AIS_STEPS = 32, 400
+_PATIENCE = 2  # looks without a gain, since one is as noisy as a late gain is large
 _LEAST_PEARSON_GAIN = 0.002
 _LEAST_GAIN, _MOST_LOSS = 0.002, 0.03  # nats a site
 
@@ -61,8 +62,8 @@ class FamilyStopping(Callback):
     """Logs `pearson` and `valid_log_likelihood` for the model of an alignment, and stops on them.
 
     `pearson` is between the two-site correlations of the data and of fresh chains, as 10,000 of
-    them would give it. The run stops when that reaches the target, when neither figure gains any
-    more, or when the likelihood has fallen by 0.03 nats a site.
+    them would give it. The run stops when that reaches the target, when neither figure has gained for
+    two looks, or when the likelihood has fallen by 0.03 nats a site.
 
     Args:
         dataset: Held-out sequences. Without them, only the correlations count.
@@ -93,7 +94,10 @@ class FamilyStopping(Callback):
         if score < best - _MOST_LOSS * sites:
             return "the held-out likelihood is falling"
         is_gaining = pearson > before + _LEAST_PEARSON_GAIN or score > best + _LEAST_GAIN * sites
-        return None if is_gaining else "neither the correlations nor the likelihood gain any more"
+        self.state["idle"] = 0 if is_gaining else self.state.get("idle", 0) + 1
+        if self.state["idle"] < _PATIENCE:
+            return None
+        return "neither the correlations nor the likelihood gain any more"
 
     def report(self, run: Run, line: dict[str, Any]) -> None:
         if not (run.finished or is_due(self, run.update)):
