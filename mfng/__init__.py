@@ -11,6 +11,7 @@ from mfng.evaluation.check import check
 from mfng.evaluation.conditioning import conditioning
 from mfng.evaluation.kernel_pca import analyze_layers
 from mfng.evaluation.likelihood import evaluate
+from mfng.evaluation.outliers import outliers
 from mfng.evaluation.result import Evaluation
 from mfng.families.alignment import Alignment
 from mfng.families.predictions import contacts, mutations
@@ -26,6 +27,7 @@ from mfng.models.boltzmann import BoltzmannMachine
 from mfng.models.dbm import DBM
 from mfng.models.factored import FactoredThirdOrder
 from mfng.models.symmetric import symmetric
+from mfng.models.table import TableMachine
 from mfng.natural.metric import Metric
 from mfng.natural.solvers.base import Solution, Solver, Status
 from mfng.natural.solvers.cg import CG
@@ -100,6 +102,7 @@ __all__ = [
     "Solver",
     "Spin",
     "Status",
+    "TableMachine",
     "Trainer",
     "Units",
     "UpdateRule",
@@ -119,6 +122,7 @@ __all__ = [
     "load",
     "load_config",
     "mutations",
+    "outliers",
     "probabilities",
     "sample",
     "symmetric",

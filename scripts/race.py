@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from races import conditioning, directions, families, libraries, recipes, scaling, tables
+from races import conditioning, directions, families, libraries, mixed, recipes, scaling, tables
 from threadpoolctl import threadpool_limits
 
 
@@ -16,6 +16,7 @@ def main() -> None:
         ("conditioning", conditioning),
         ("families", families),
         ("libraries", libraries),
+        ("mixed", mixed),
         ("scaling", scaling),
         ("tables", tables),
     ]:

@@ -13,7 +13,7 @@ from scipy.special import expit, softmax
 import mfng
 from mfng import couplings
 from mfng.coding.rows import Rows
-from mfng.fitting import search
+from mfng.fitting import bench, search
 from mfng.fitting.holdout import independent_scores, split
 from mfng.sampling.completion import Completer
 from mfng.sampling.draw import decode, draw_states
@@ -22,10 +22,9 @@ from mfng.tables.table import table_of
 
 @pytest.fixture(autouse=True)
 def short_search(monkeypatch):
-    monkeypatch.setattr(search, "_FIRST_UPDATES", 120)
-    monkeypatch.setattr(search, "_FIRST_TRIALS", 2)
-    monkeypatch.setattr(search, "_SEARCH_SECONDS", 0)
-    monkeypatch.setattr(search, "_AIS_STEPS", 50)
+    monkeypatch.setattr(search, "_FIRST_UPDATES", (120, 120))
+    monkeypatch.setattr(search, "_SEARCH_SECONDS", (6, 6))
+    monkeypatch.setattr(bench, "AIS_STEPS", 50)
 
 
 def clinic(count):
@@ -44,8 +43,7 @@ def clinic(count):
 
 
 def test_from_a_csv_file_to_answers_in_its_own_words(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr(search, "_FIRST_UPDATES", 400)
-    monkeypatch.setattr(search, "_FIRST_TRIALS", 1)
+    monkeypatch.setattr(search, "_FIRST_UPDATES", (200, 200))
     frame = clinic(300)
     frame.to_csv("clinic.csv", index=False, sep=";", decimal=",")
     result = cli("fit", "clinic.csv", "--out", "run")

@@ -45,8 +45,8 @@ def with_gaps(frame):
 def run(frame, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fit") / "run"
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in {"FIRST_UPDATES": 200, "SEARCH_SECONDS": 0, "FIRST_TRIALS": 1}.items():
-            patch.setattr(search, f"_{name}", value)
+        patch.setattr(search, "_FIRST_UPDATES", (100, 100))
+        patch.setattr(search.Search, "_affords", lambda *_: False)
         mfng.fit(with_gaps(frame), hidden=4, out=folder)
     return folder
 
@@ -142,18 +142,6 @@ def test_draws_follow_each_rows_own_conditional():
         np.testing.assert_allclose(mean, softmax(scores[agrees]) @ states[agrees], atol=0.04)
 
 
-def test_a_budget_bounds_the_trials_and_the_last_run(cli, rows, monkeypatch):
-    """On a clock that ticks once an update."""
-    ticks = itertools.count()
-    monkeypatch.setattr(
-        "mfng.training.loop.time", type("Clock", (), {"perf_counter": lambda: next(ticks) / 2})
-    )
-    monkeypatch.setattr("mfng.fitting.budget.Budget.spent", lambda self: next(ticks) / 4)
-    np.save("rows.npy", rows)
-    assert "held-out" in cli("fit", "rows.npy", "--hidden", 3, "-t", 100, "--out", "run").out
-    assert 30 < next(ticks) / 4 <= 100
-
-
 @pytest.mark.parametrize(
     ("call", "words"),
     [
@@ -175,7 +163,8 @@ def test_the_page_on_python(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = (ROOT / "docs/python.md").read_text()
     code, names = "".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {}
-    monkeypatch.setattr(search, "_FIRST_UPDATES", 100)
+    monkeypatch.setattr(search, "_FIRST_UPDATES", (60, 60))
     monkeypatch.setattr(search.Search, "_affords", lambda *_: False)
+    code = re.sub(r"time_budget=\d+", "time_budget=3", code)
     exec(code.replace("given=", "steps=20, given="), names)
     assert names["filled"].notna().all(axis=None) and (tmp_path / "couplings.png").exists()

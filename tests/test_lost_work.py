@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from oracle import ROOT
 
 import mfng
 from mfng.cluster import launch, pool
-from mfng.fitting import recipe, search
+from mfng.fitting import bench, search
 from mfng.storage.run_folder import RunFolder
 
 
@@ -57,14 +58,14 @@ def test_a_diverging_compiled_run_is_explained(cli, config, native, direction):
 
 
 def test_fit_lowers_a_rate_that_diverges(rows, monkeypatch, caplog):
-    trainer = recipe.Recipe.trainer
+    run = bench.Bench.run
 
-    def fragile(self, *arguments, **settings):
-        wild = {"learning_rate": 1e9, "max_kl": None} if self.learning_rate > 0.01 else {}
-        return trainer(self, *arguments, **settings | wild)
+    def fragile(self, recipe, *limits):
+        wild = replace(recipe, learning_rate=np.inf) if recipe.learning_rate > 0.01 else recipe
+        return run(self, wild, *limits)
 
-    monkeypatch.setattr(recipe.Recipe, "trainer", fragile)
-    monkeypatch.setattr(search, "_FIRST_UPDATES", 200)
+    monkeypatch.setattr(bench.Bench, "run", fragile)
+    monkeypatch.setattr(search, "_FIRST_UPDATES", (200, 200))
     monkeypatch.setattr(search.Search, "_affords", lambda *_: False)
     assert mfng.evaluate(mfng.fit(rows, 3), rows).log_likelihood > -4
 

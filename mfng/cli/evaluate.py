@@ -27,6 +27,7 @@ from mfng.evaluation.check import check
 from mfng.evaluation.conditioning import conditioning
 from mfng.evaluation.kernel_pca import analyze_layers
 from mfng.evaluation.likelihood import Evaluator, Settings
+from mfng.evaluation.outliers import outliers
 from mfng.evaluation.result import as_json
 from mfng.inference.files import row_labels
 from mfng.model import Model
@@ -34,22 +35,27 @@ from mfng.storage.archive import write_atomically
 from mfng.storage.outputs import PICTURE_SUFFIXES, check_output
 from mfng.storage.run_folder import to_json
 from mfng.storage.tables import TABLE_SUFFIXES, is_array, write_numbers, write_text
-from mfng.tables.table import Table, table_of
+from mfng.tables.table import Dataset, table_of
 
 
 def _write_scores(
-    options: argparse.Namespace, model: Model, table: Table, scores: np.ndarray
+    options: argparse.Namespace, model: Model, data: Dataset, likelihoods: np.ndarray
 ) -> None:
-    path, table = options.per_row, table.with_blank_rows()
+    path, table = options.per_row, table_of(data).with_blank_rows()
+    scores = {"outlier_score": outliers(model, data, options.seed)} if options.outliers else {}
+    scores["log_likelihood"] = likelihoods
+    cells = np.column_stack(list(scores.values()))
     is_wanted = (
         table.row_names is not None and not is_array(path)
         if options.labels is None
         else options.labels
     )
     if not is_wanted:
-        return write_numbers(path, scores[:, None], ["log_likelihood"])
+        return write_numbers(path, cells, list(scores))
     name, labels = row_labels(Rows(table, model).table)
-    return write_text(path, [[name, "log_likelihood"], *zip(labels, map(str, scores), strict=True)])
+    return write_text(
+        path, [[name, *scores], *np.column_stack([labels.astype(str), cells.astype(str)])]
+    )
 
 
 def evaluate_command(options: argparse.Namespace) -> None:
@@ -61,6 +67,8 @@ def evaluate_command(options: argparse.Namespace) -> None:
         check_output(options.per_row, TABLE_SUFFIXES, data, model)
         if options.labels and is_array(options.per_row):
             raise UserError(f"{options.per_row} cannot hold labels. Write a .csv file.")
+    elif options.outliers:
+        raise UserError("--outliers adds a column to the file of --per-row. Name one.")
     evaluator = Evaluator(model, call(Settings, options))
     with contextlib.ExitStack() as stack:
         if options.scheduler or options.workers:
@@ -70,7 +78,7 @@ def evaluate_command(options: argparse.Namespace) -> None:
             evaluator.estimator.anneal = spread_annealing(pool, model, options.trust)
         result = evaluator.evaluate_table(None if data is None else table_of(data))
     if options.per_row:
-        _write_scores(options, model, table_of(data), result.per_row)  # type: ignore[arg-type]
+        _write_scores(options, model, data, result.per_row)  # type: ignore[arg-type]
     print(json.dumps(as_json(result)) if options.json else result)
 
 
@@ -143,6 +151,9 @@ def register(commands: Any) -> None:
     likelihood.add_argument("--per-row", type=Path, metavar="FILE", help="save each row's score")
     likelihood.add_argument(
         "--labels", action=argparse.BooleanOptionalAction, help="before the scores (for alignments)"
+    )
+    likelihood.add_argument(
+        "--outliers", action="store_true", help="add a score that compares rows with different gaps"
     )
     add_workers(likelihood, "share out the AIS chains")
 

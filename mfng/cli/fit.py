@@ -18,7 +18,8 @@ def _sizes(text: str) -> tuple[int, ...]:
 
 def fit_command(options: argparse.Namespace) -> None:
     """Train on a data file, choosing the settings by the held-out likelihood."""
-    options.out = options.out or default_folder(Path(options.data.replace(":", "_")).stem)
+    name = Path(options.data.replace(":", "_")).stem
+    options.out = options.out or default_folder(name, options.resume)
     call(fit, options, data=open_data(options))
     print(f"run          {options.out}")
 
@@ -34,6 +35,7 @@ def register(commands: Any) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="RUN", help="default: runs/ and the file's name"
     )
+    parser.add_argument("--resume", action="store_true", help="go on with the fit in RUN")
     for flag, what in [("--categorical", "categories"), ("--real", "measurements")]:
         parser.add_argument(
             flag, type=column_list, default=[], metavar="A,B", help=f"columns that hold {what}"

@@ -1,10 +1,12 @@
 """mfng export, couplings, sample, impute, probabilities and transform."""
 
 import argparse
+import re
 from pathlib import Path
 from typing import Any
 
 from mfng.cli.options import MODEL, add_command, add_settings, call, number, open_data, open_model
+from mfng.coding.columns import column_labels, model_columns
 from mfng.errors import UserError
 from mfng.formats import MODEL_WRITERS
 from mfng.inference.couplings import coupling_errors, couplings
@@ -38,15 +40,21 @@ def couplings_command(options: argparse.Namespace) -> None:
 
 def sample_command(options: argparse.Namespace) -> None:
     """Draw samples: a table, an array, a picture or FASTA, by the extension of --out."""
-    given = dict(options.given or ())
-    if len(given) < len(options.given or ()):
-        raise UserError("--given names a column twice. Give each one value.")
-    call(sample, options, model=open_model(options), given=given)
+    model, given = open_model(options), dict[str, str]()
+    labels = {label.casefold() for label in column_labels(model_columns(model))}
+    for text in options.given or ():
+        name, _, value = text.partition("=")
+        if name.strip().casefold() not in labels and (sign := re.search("[<>]", name)):
+            name, value = text[: sign.start()].strip(), text[sign.start() :]
+        if name in given and not all(x.startswith(("<", ">")) for x in (value, given[name])):
+            raise UserError("--given names a column twice. Give each one value, or two limits.")
+        given[name] = given.get(name, "") + value
+    call(sample, options, model=model, given=given)
     print(options.out)
 
 
 def impute_command(options: argparse.Namespace) -> None:
-    """Fill a table's empty cells with their likeliest values, and leave the others as they were."""
+    """Fill a table's empty cells with best guesses or samples, and keep the others as they are."""
     call(impute, options, model=open_model(options), data=open_data(options))
     print(options.out)
 
@@ -63,11 +71,12 @@ def transform_command(options: argparse.Namespace) -> None:
     print(options.out)
 
 
-def _assignment(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError("write COLUMN=VALUE, such as smoker=yes")
-    return name, value
+def _condition(text: str) -> str:
+    if not re.search("[<>=]", text):
+        raise argparse.ArgumentTypeError(
+            "write COLUMN=VALUE, such as smoker=yes, or a range in quotes, such as 'age>60'"
+        )
+    return text
 
 
 def register(commands: Any) -> None:
@@ -75,10 +84,11 @@ def register(commands: Any) -> None:
     drawing.add_argument("-n", type=number, default=64, help="how many (64)")
     drawing.add_argument(
         "--given",
-        type=_assignment,
+        type=_condition,
         action="append",
         metavar="COLUMN=VALUE",
-        help="hold a column, named or numbered from 1, at a value; may be repeated",
+        help="hold a column, named or numbered from 1, at a value, or in a range such as 'age>60';"
+        " may be repeated",
     )
     add_settings(
         drawing,

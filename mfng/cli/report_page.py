@@ -14,7 +14,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import mfng.plots as plots
-from mfng.coding.columns import column_labels, file_order, model_columns
+from mfng.coding.columns import column_labels, file_order, measure, measured, model_columns
 from mfng.coding.rows import Rows
 from mfng.coding.values import to_series
 from mfng.config.load import run_dataset
@@ -31,6 +31,7 @@ from mfng.families.predictions import contacts
 from mfng.model import Model, input_layers, visible_layers
 from mfng.models.boltzmann import BoltzmannMachine
 from mfng.models.dbm import DBM
+from mfng.models.table import TableMachine
 from mfng.plots.pictures import far_mode_figure, image_side, rows_figure
 from mfng.progress import Progress
 from mfng.sampling.draw import decode, draw_like, draw_states
@@ -48,11 +49,11 @@ def _embed(figure: Figure, description: str) -> dict[str, str]:
 
 
 def _model_name(model: Model) -> str:
-    columns = sum(layer.size for layer in visible_layers(model))
+    columns = len(model_columns(model))
     hidden = [layer.size for layer in model.layers if not layer.visible]
     kind = type(model).__name__
-    if type(model) is DBM and len(hidden) == 1:
-        kind = "RBM"
+    if type(model) in (DBM, TableMachine) and "J" not in model.params:
+        kind = "RBM" if len(hidden) == 1 else "DBM"
     elif type(model) is BoltzmannMachine and not hidden:
         return f"Pairwise model of {columns:,} columns"
     return f"{kind} {'-'.join(map(str, [columns, *hidden]))}"
@@ -77,7 +78,7 @@ def _scores(lines: list[dict[str, Any]], model: Model, rows: Rows | None) -> dic
 
 
 def _sample_table(model: Model, drawn: np.ndarray) -> dict[str, Any] | None:
-    columns = model_columns(model)
+    columns, drawn = measured(model_columns(model)), measure(model_columns(model), drawn, 0)
     if len(columns) > _TABLE_COLUMNS or all(x.kind == "binary" and not x.name for x in columns):
         return None
     order, labels = file_order(columns), column_labels(columns)

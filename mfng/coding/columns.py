@@ -6,10 +6,13 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
+from mfng.coding.bins import Bins, learn_bins
 from mfng.errors import UserError
 from mfng.model import Layer, Model, history, visible_layers
-from mfng.tables.survey import Survey, column_cells
+from mfng.tables.survey import Survey, column_cells, known_numbers
 from mfng.tables.table import Table, Value, spell
+from mfng.units import one_hot_sizes
+from mfng.units.groups import data_width, state_places
 
 Kind: TypeAlias = Literal["binary", "categorical", "real"]
 
@@ -24,7 +27,9 @@ class Column:
     `values` has the data's value for each state, and `spellings` their text where it is not
     plain. A real unit is (value - `center`) / `scale`. In the training file, which had
     `file_width` columns, this one was at `position`. `frame_type` is set if that was a DataFrame.
-    A count is a real column that is `whole`.
+    A count is a real column that is `whole`. A categorical column with `bins` holds numbers, and
+    its `values` are the bins' means. A real one with `bins` is the same, with its own numbers as
+    codes, as `measured` makes it.
     """
 
     kind: Kind
@@ -37,20 +42,59 @@ class Column:
     scale: float = 1.0
     frame_type: dict[str, Any] | None = None
     whole: bool = False
+    bins: Bins | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.bins, dict):  # as it was stored
+            self.bins = Bins(**self.bins)
 
     @property
     def has_words(self) -> bool:
         return any(isinstance(value, str) for value in self.values)
 
 
+def _plain_columns(layer: Layer) -> list[dict[str, Any]]:
+    kind, counts = layer.units.value_kind, layer.units.count_levels(layer.size)
+    if kind == "count":
+        return [{"kind": "real", "whole": True}] * layer.size
+    if (sizes := one_hot_sizes(layer.units)) is not None:
+        kind, counts = "binary", [2] * sizes.sum()
+    return [
+        {"kind": kind, "values": list(map(float, range(x)))} for x in counts or [0] * layer.size
+    ]
+
+
+def is_measured(column: Column) -> bool:
+    """Whether a state tells only roughly what the cell holds, or a best guess may be no state."""
+    return column.bins is not None and not column.bins.are_levels
+
+
+def measured(columns: list[Column]) -> list[Column]:
+    """For codes in which the numbers themselves stand in place of their bins."""
+    return [
+        replace(x, kind="real", values=[], spellings=[], whole=x.bins.step > 0 == x.bins.step % 1)
+        if x.bins and is_measured(x)
+        else x
+        for x in columns
+    ]
+
+
+def measure(
+    columns: list[Column], codes: np.ndarray, seed: int, levels: bool = False
+) -> np.ndarray:
+    """Such codes, with a number drawn from each bin. With ``levels``, these become numbers too."""
+    generator = np.random.default_rng([seed, 6])
+    codes = codes.astype(float) if any(column.bins for column in columns) else codes
+    for index, column in enumerate(columns):
+        if column.bins and (levels or is_measured(column)):
+            codes[:, index] = column.bins.draw(codes[:, index], generator)
+    return codes
+
+
 def model_columns(model: Model) -> list[Column]:
     """Until a model has met data: 0/1, category numbers from 0, and real values."""
     columns: list[Any] = history(model).coding or [
-        {"kind": "real", "whole": True}
-        if layer.units.value_kind == "count"
-        else {"kind": layer.units.value_kind, "values": [float(value) for value in range(count)]}
-        for layer in visible_layers(model)
-        for count in layer.units.count_levels(layer.size) or [0] * layer.size
+        column for layer in visible_layers(model) for column in _plain_columns(layer)
     ]
     return [
         replace(Column("real", position=index, file_width=len(columns)), **column)
@@ -59,8 +103,17 @@ def model_columns(model: Model) -> list[Column]:
 
 
 def column_layers(model: Model) -> list[Layer]:
-    """For each visible unit, its layer."""
-    return [layer for layer in visible_layers(model) for _ in range(layer.size)]
+    """For each column of the data, its layer."""
+    return [x for x in visible_layers(model) for _ in range(data_width(x.units, x.size))]
+
+
+def state_columns(model: Model, column: int) -> tuple[Layer, slice]:
+    """Where a column of the data lies in the state. A binary one has a single place."""
+    layers, own = column_layers(model), model_columns(model)[column]
+    layer = layers[column]
+    first = state_places(layer.units, layer.size)[column - layers.index(layer)]
+    is_spread = own.kind == "categorical" and layer.units.columns_per_unit > 1
+    return layer, slice(first, first + (len(own.values) if is_spread else 1))
 
 
 def file_order(columns: list[Column]) -> np.ndarray:
@@ -167,6 +220,21 @@ def frame_type(table: Table, position: int) -> dict[str, Any] | None:
     return kind | {"categories": plain, "ordered": bool(series.cat.ordered)}
 
 
+def _learn_bins(table: Table, surveys: list[Survey], plain: list[Column]) -> dict[int, Bins]:
+    indices, learned = [i for i, x in enumerate(table.columns) if x in table.bins], {}
+    for index, (values, weights) in zip(
+        indices, known_numbers(table, surveys, indices), strict=True
+    ):
+        edges, column = table.bins[table.columns[index]], plain[index]
+        if not len(values) or column.kind != "categorical" or len(column.values) != len(edges) + 1:
+            raise UserError(
+                f"{table.source}: {table.name_column(table.columns[index])} is cut into "
+                f"{len(edges) + 1} bins, so it needs values, and a unit of as many categories."
+            )
+        learned[index] = learn_bins(edges, values, weights)
+    return learned
+
+
 def learn_columns(table: Table, surveys: list[Survey], plain: list[Column]) -> list[Column]:
     """The training data's coding."""
 
@@ -179,9 +247,12 @@ def learn_columns(table: Table, surveys: list[Survey], plain: list[Column]) -> l
         any_holds("categorical", 0),
         [],
     )
+    bins = _learn_bins(table, surveys, plain)
     for index, (seen, column) in enumerate(zip(surveys, plain, strict=True)):
         position, values = int(table.columns[index]), column.values
-        if column.kind == "binary" and seen.values is not None:
+        if index in bins:
+            values = list(bins[index].means)
+        elif column.kind == "binary" and seen.values is not None:
             values = _binary_values(seen.values, usual)
         elif column.kind == "categorical" and seen.values:
             values = _categories(seen.values, values, has_zero)
@@ -193,6 +264,7 @@ def learn_columns(table: Table, surveys: list[Survey], plain: list[Column]) -> l
             position,
             table.cells.shape[1],
             whole=column.whole,
+            bins=bins.get(index),
         )
         if column.name:
             column.frame_type = frame_type(table, position)

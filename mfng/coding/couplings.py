@@ -7,7 +7,7 @@ from mfng.energy.pairwise import Pairwise, to_spins
 from mfng.errors import UserError
 from mfng.graph.lock import exclusive
 from mfng.model import Layer, Model
-from mfng.units import unit_widths
+from mfng.units import one_hot_sizes, unit_widths
 
 
 def block_norms(
@@ -54,6 +54,8 @@ def column_couplings(
     model: Model, spins: bool = False, fields: bool = False
 ) -> tuple[np.ndarray, list[str]]:
     pairwise = Pairwise(model)
+    if any(one_hot_sizes(x.units) is not None for x in pairwise.layers):
+        raise UserError("These couplings join groups of columns. Read them from model.params.")
     matrix, own = to_spins(*pairwise(), pairwise.is_binary) if spins else pairwise()
     if not fields:
         return in_file_order(model, _by_unit(matrix, pairwise.layers))

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mfng.coding.columns import Column, column_labels, model_columns
-from mfng.coding.rows import Rows
+from mfng.coding.rows import Rows, list_values
 from mfng.errors import UserError
-from mfng.model import Arrays, Model
+from mfng.model import Model
 from mfng.tables.frames import from_texts
 from mfng.tables.table import Table
 from mfng.tables.text.numbers import MISSING
@@ -30,7 +30,7 @@ def find_unit(model: Model, key: Any) -> int:
     return [column.position for column in columns].index(position)
 
 
-def read_held(model: Model, assignments: Iterable[tuple[Any, Any]]) -> Arrays:
+def read_held(model: Model, assignments: Iterable[tuple[Any, Any]]) -> Rows:
     columns, source = model_columns(model), "The given values"
     labels = _labels(columns)
     texts = np.full((1, len(labels)), "", object)
@@ -40,6 +40,11 @@ def read_held(model: Model, assignments: Iterable[tuple[Any, Any]]) -> Arrays:
             raise UserError(f"Give column '{labels[position]}' one value.")
         texts[0, position] = str(value)
     table = from_texts(texts, source, names=labels)
-    return Rows(table.with_columns([x.position for x in columns]), model, ticks=False).states(
-        slice(None)
-    )
+    rows = Rows(table.with_columns([x.position for x in columns]), model, ticks=False)
+    for column, value in zip(columns, rows.numbers([0], levels=True)[0], strict=True):
+        if column.bins and column.bins.are_levels and value == value and value not in column.values:
+            raise UserError(
+                f"{source}: {value:g} is none of the levels {', '.join(list_values(column))} of "
+                f"column '{labels[column.position]}'. Give one of them, or a range."
+            )
+    return rows

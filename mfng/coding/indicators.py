@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mfng.coding.columns import Column, column_labels, file_order
+from mfng.coding.columns import Column, column_labels, file_order, is_measured
 from mfng.tables.table import spell
 
 
@@ -17,6 +17,7 @@ class Indicators:
         for unit in file_order(columns):
             column = columns[unit]
             texts = column.spellings or [spell(value) for value in column.values]
+            texts = [f"{x:.4g}" for x in column.values] if is_measured(column) else texts
             # Spare states repeat a value, and so does a binary column with only one word.
             firsts = [column.values.index(value) for value in column.values]
             if len(set(firsts)) < len(firsts):

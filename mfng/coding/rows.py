@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from mfng.coding.bins import STRAY
 from mfng.coding.columns import (
     BINARY_PAIRS,
     Column,
     column_layers,
+    is_measured,
     learn_columns,
     match_columns,
     model_columns,
@@ -21,6 +23,8 @@ from mfng.model import Arrays, Layer, Model, history, visible_layers
 from mfng.tables.survey import Survey, blank_as_no, column_cells, point_at, survey, with_declared
 from mfng.tables.table import Table, Value, spell
 from mfng.tables.text.numbers import value_of
+from mfng.units import one_hot_sizes
+from mfng.units.groups import data_width, misfits, to_states
 
 _MOMENT_CELLS = 50_000_000  # enough for a starting point; more only slows the start
 _REMEDY = "Correct it, leave it empty, or train on data that has it."
@@ -41,9 +45,27 @@ def state_of(value: Value, values: list[Value]) -> int | None:
     return alike.pop() if len(alike) == 1 else None
 
 
+def _by_layer(layers: list[Layer], codes: np.ndarray) -> Iterator[tuple[Layer, np.ndarray]]:
+    ends = np.cumsum([data_width(layer.units, layer.size) for layer in layers])
+    return zip(layers, np.split(codes, ends[:-1], axis=1), strict=True)
+
+
 def encode(layers: list[Layer], codes: np.ndarray) -> Arrays:
-    parts = np.split(codes, np.cumsum([layer.size for layer in layers])[:-1], axis=1)
-    return {x.name: x.units.encode_values(part) for x, part in zip(layers, parts, strict=True)}
+    return {layer.name: to_states(layer.units, part) for layer, part in _by_layer(layers, codes)}
+
+
+def log_within(layers: list[Layer], columns: list[Column], codes: np.ndarray) -> np.ndarray:
+    """The log-likelihood of rows, given their states. ``codes`` has numbers in place of bins."""
+    total = np.zeros(len(codes))
+    is_input = [x.given for x in layers for _ in range(data_width(x.units, x.size))]
+    for column, cells, is_given in zip(columns, codes.T, is_input, strict=True):
+        if column.bins and not is_given:
+            total += column.bins.log_within(cells)
+    for layer, part in _by_layer(layers, codes):
+        if one_hot_sizes(layer.units) is not None:  # a misfit's cells count as tossed coins
+            known = misfits(layer.units, part)
+            total += np.where(known, math.log(STRAY) - known * math.log(2), -STRAY).sum(axis=1)
+    return total
 
 
 def list_values(column: Column) -> list[str]:
@@ -88,7 +110,7 @@ class Rows:
             self.columns = learn_columns(table, with_declared(table, surveys), self.columns)
         if ticks:
             _warn_of_blanks(table, surveys, self.columns, learn)
-        self.missing = any(seen.has_gaps for seen in surveys)
+        self.missing = self.has_gaps = any(seen.has_gaps for seen in surveys)
         self._owners = column_layers(model)
         self._signed = np.zeros(len(self.columns), bool)
         self._recoded: dict[int, tuple[np.ndarray, np.ndarray]] = {}
@@ -97,6 +119,7 @@ class Rows:
             self._check(index, surveys[index], values)
             self._check_range(index, surveys[index])
         self._real = [i for i, column in enumerate(self.columns) if column.kind == "real"]
+        self._bins = {i: column.bins for i, column in enumerate(self.columns) if column.bins}
         self._center, self._scale = np.array([(x.center, x.scale) for x in self.columns]).T
         if learn and table.standardize and self._real:
             mean, variance = self._moments(lambda part: {"": self.codes(part, dtype="float64")})[""]
@@ -106,6 +129,10 @@ class Rows:
                     column.center = self._center[index] = float(mean[index])
                 if low in (0, -math.inf) and high == math.inf and not column.whole:
                     column.scale = self._scale[index] = float(variance[index] ** 0.5 or 1)
+        self._has_groups = any(one_hot_sizes(x.units) is not None for x in self.layers)
+        if self._has_groups and not self.missing:  # a group that fits no category is unknown
+            states = (x for chunk in table.chunks() for x in self.states(chunk).values())
+            self.missing = any(np.isnan(x).any() for x in states)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -129,7 +156,7 @@ class Rows:
 
     def _check(self, index: int, seen: Survey, values: list[Value]) -> None:
         column, words = self.columns[index], self.table.words.get(self.table.columns[index])
-        if column.kind == "real":
+        if column.kind == "real" or column.bins:
             if any(isinstance(word, str) for word in words or ()):
                 where = point_at(self.table, index, lambda value: isinstance(value, str))
                 remedy = "leave it empty"
@@ -195,6 +222,17 @@ class Rows:
             codes[:, index] = states[np.searchsorted(stored, cells[:, index])]  # NaN sorts last
         if real := self._real:
             codes[:, real] = (cells[:, real] - self._center[real]) / self._scale[real]
+        for index, bins in self._bins.items():
+            codes[:, index] = bins.states(cells[:, index].astype(float))
+        return codes
+
+    def numbers(self, which: Any, levels: bool = False) -> np.ndarray:
+        """The codes for `measured` columns. With ``levels``, these too are given as numbers."""
+        own = [i for i in self._bins if levels or is_measured(self.columns[i])]
+        if not own:
+            return self.codes(which)
+        codes = self.codes(which, dtype="float64")
+        codes[:, own] = self.table.take(which)[:, own]
         return codes
 
     def states(self, which: Any, seed: Any = 0) -> Arrays:
@@ -215,12 +253,14 @@ class Rows:
         return float(np.average(per_row, weights=self.table.row_weights))
 
     def log_jacobians(self) -> np.ndarray | float:
-        """What turns each row's density in standard units into one in the data's own."""
-        if (self._scale == 1).all():
+        """What turns the log-likelihood of each row's states into that of its own cells."""
+        if (self._scale == 1).all() and not self._bins and not self._has_groups:
             return 0.0
-        parts = (~np.isnan(self.table.take(chunk)) for chunk in self.table.chunks())
+        parts = (self.numbers(chunk, levels=True) for chunk in self.table.chunks())
         logs = np.log(self._scale) * [not layer.given for layer in self._owners]
-        return -np.concatenate([observed @ logs for observed in parts])
+        return np.hstack(
+            [log_within(self.layers, self.columns, x) - ~np.isnan(x) @ logs for x in parts]
+        )
 
     @cached_property
     def moments(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mfng.coding.columns import Column, column_labels, file_order, frame_type, respell
+from mfng.coding.columns import Column, column_labels, file_order, frame_type, measured, respell
 from mfng.coding.rows import Rows
 from mfng.tables.frames import declared_values
 from mfng.tables.table import Table, spell
@@ -26,8 +26,9 @@ def to_series(column: Column, codes: np.ndarray) -> pd.Series:
     """In the type that the column had in its DataFrame, or else as pandas would read its text."""
     kind = column.frame_type or {}
     if column.kind == "real":
-        numbers = pd.Series(to_values(column, codes), dtype="int64" if column.whole else None)
-        return _as_type(numbers, kind.get("dtype"))
+        numbers = pd.Series(to_values(column, codes))
+        is_whole = column.whole and ((numbers % 1 == 0) & (numbers.abs() < 2**63)).all()
+        return _as_type(numbers.astype("int64") if is_whole else numbers, kind.get("dtype"))
     texts = column.spellings or [spell(value) for value in column.values]
     options: list[Any] = list(column.values)
     if "categories" in kind:
@@ -94,7 +95,7 @@ def to_frame(table: Table) -> pd.DataFrame:
 
 
 def columns_as_read(rows: Rows) -> list[Column]:
-    """The model's columns, coded and spelled as this table has them."""
+    """The model's columns, coded and spelled as this table has them, and `measured`."""
     columns = []
     for column, values, position in zip(
         rows.columns, rows.values_here, rows.table.columns, strict=True
@@ -105,4 +106,4 @@ def columns_as_read(rows: Rows) -> list[Column]:
         learned = column.spellings if values == column.values else []
         spellings, kind = respell(values, own) or learned, frame_type(rows.table, position)
         columns.append(replace(column, values=values, spellings=spellings, frame_type=kind))
-    return columns
+    return measured(columns)

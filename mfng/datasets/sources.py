@@ -13,7 +13,7 @@ import pandas as pd
 import pydantic
 import scipy.sparse
 
-from mfng.component import Count, Natural
+from mfng.component import Count, Natural, Real
 from mfng.datasets.mnist import MNIST
 from mfng.errors import SettingError, UserError
 from mfng.formats import DATASETS, handler
@@ -84,6 +84,7 @@ class _Selection(Dataset):
     categories: Mapping[ColumnKey, Sequence[Any]] | None = None
     blank_is_no: Sequence[ColumnKey] = ()
     axis: Sequence[Count] | None = None
+    bins: Mapping[ColumnKey, Sequence[Real]] | None = None
 
     def _weigh(self, table: Table) -> Table:
         if isinstance(self.weights, str | int):
@@ -106,6 +107,14 @@ class _Selection(Dataset):
         table = replace(table.with_columns(kept), declined=declined)
         for key, values in (self.categories or {}).items():
             declare(table, table.find_column(key), values)
+        for key, edges in (self.bins or {}).items():
+            column = table.find_column(key)
+            if column in table.words or not len(edges) or (np.diff(edges) <= 0).any():
+                raise UserError(
+                    f"{table.source}: to be cut into bins, {table.name_column(column)} needs to "
+                    "hold numbers alone, and to have one or more edges, in rising order."
+                )
+            table = replace(table, bins=table.bins | {column: list(map(float, edges))})
         if self.weights is not None:
             table = self._weigh(table)
         table = replace(select_rows(table, self.start, self.stop), standardize=self.standardize)
@@ -144,6 +153,8 @@ class Array(_Selection):
         blank_is_no: Columns of ticks, in which an empty cell means no.
         axis: For an array with more than two, those that hold the variables, counted from 1. By
             default all but the first.
+        bins: Cut numbers into the states of categorical units, at rising {column: [edges]}. Each
+            edge belongs to the bin below. A new model learns how the values lie within each bin.
 
     Example:
         >>> import mfng, numpy as np
@@ -180,6 +191,8 @@ class File(_Selection):
         blank_is_no: Columns of ticks, in which an empty cell means no.
         axis: For an array with more than two, those that hold the variables, counted from 1. By
             default all but the first.
+        bins: Cut numbers into the states of categorical units, at rising {column: [edges]}. Each
+            edge belongs to the bin below. A new model learns how the values lie within each bin.
 
     Example:
         >>> import mfng, pandas as pd

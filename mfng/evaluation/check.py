@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 import pydantic
 
+from mfng.coding.columns import measure, measured
 from mfng.coding.indicators import Indicators, standard_units
 from mfng.coding.rows import Rows
 from mfng.component import Count, Natural, checked
@@ -104,12 +105,12 @@ def _all_bins(parts: list[Comparison]) -> Comparison:
 
 def compare(rows: Rows, drawn: np.ndarray) -> Check:
     """``drawn`` holds the codes of samples."""
-    names = Indicators(rows.columns)
+    names, drawn = Indicators(measured(rows.columns)), measure(rows.columns, drawn, 0)
     data, model = statistics.side_of(rows, names), Side(names(drawn), np.ones(len(drawn)))
     nearest, real = neighbours(names, data, drawn), names.of_kind("real")
     histograms: dict[str, tuple[np.ndarray, Comparison]] = {}
     for index in np.flatnonzero(real).tolist():
-        column, name = rows.columns[names.units[index]], names.labels[index]
+        column, name = names.columns[names.units[index]], names.labels[index]
         edges, shares = statistics.histogram(index, data, model, name, column)
         histograms |= {name: (edges, shares)} if shares else {}
     mean, deviation = standard_units(data.cells[:, real])

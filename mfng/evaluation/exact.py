@@ -52,9 +52,10 @@ class Enumeration:
         total = graph.log_weight(state)
         for name, states in listed.items():
             measure = graph.layers[name].units.log_base_measure(states)
-            total += (pt.where(pt.isnan(data[name]), measure, 0) if name in data else measure).sum(
-                1
-            )
+            measure += target.bars.get(name, 0) * states
+            if name in data:
+                measure = pt.where(pt.isnan(target.known[name]), measure, 0)
+            total += measure.sum(axis=1)
         for name in self.summed:
             total += target.log_partition(name, target.natural(name, state)).sum(axis=1)
         return Function([*data.values(), *listed.values()], {"log_weight": total})
@@ -84,10 +85,9 @@ class Enumeration:
                 weights = self._log_weight(*repeated, *tiled)["log_weight"].reshape(-1, listed)
                 totals[block] = np.logaddexp(totals[block], logsumexp(weights, axis=1))
         for layer, levels in zip(self.listed, self.levels, strict=True):
-            if (
-                data and layer.name in self.given
-            ):  # each completion came once for each observed value
-                ends = unit_widths(layer.units, layer.size).cumsum()
-                observed = ~np.isnan(data[layer.name][:, ends - 1])
+            # Each completion came once for each observed value.
+            if data and layer.name in self.given:
+                widths = unit_widths(layer.units, layer.size)
+                observed = ~np.isnan(np.add.reduceat(data[layer.name], widths.cumsum() - widths, 1))
                 totals -= observed @ np.log(levels or ())
         return totals

@@ -22,7 +22,7 @@ from mfng.evaluation.result import Evaluation, only_log_z
 from mfng.evaluation.verdict import MAX_STDERR
 from mfng.graph.function import Function, compute, constant
 from mfng.graph.lock import exclusive
-from mfng.model import Arrays, Model, arrays_of, copy_model, input_layers, set_arrays
+from mfng.model import Arrays, Layer, Model, arrays_of, copy_model, input_layers, set_arrays
 from mfng.sampling.annealing import Annealer, schedule
 from mfng.sampling.base_model import BaseArrays
 from mfng.sampling.bounds import MeanFieldBound
@@ -49,6 +49,19 @@ class Settings(Component):
     seed: Natural = 0
     target_error: Annotated[Positive, pydantic.Field(ge=0.001)] = MAX_STDERR
     repeats: Annotated[Count, pydantic.Field(le=10**5)] | None = None
+
+
+def log_base_measure(layers: list[Layer], data: Arrays) -> np.ndarray:
+    """Of each row's observed cells."""
+    parts = {
+        x.name: x.units.log_base_measure(constant(data[x.name], "float64"))
+        for x in layers
+        if has_base_measure(x.units)
+    }
+    total = np.zeros(len(data[layers[0].name]))
+    for name, terms in compute(parts).items() if parts else ():
+        total += np.where(np.isnan(data[name]), 0, terms).sum(axis=1)
+    return total
 
 
 class Evaluator:
@@ -121,20 +134,6 @@ class Evaluator:
         )
         return result, log_z[inputs.place]
 
-    def _log_base_measure(self, rows: Rows) -> np.ndarray | float:
-        """Of the observed cells."""
-        layers = [x for x in rows.layers if has_base_measure(x.units)]
-
-        def total(data: Arrays) -> np.ndarray:
-            parts = {
-                x.name: x.units.log_base_measure(constant(data[x.name], "float64")) for x in layers
-            }
-            return sum(
-                np.where(np.isnan(data[n]), 0, x).sum(axis=1) for n, x in compute(parts).items()
-            )  # type: ignore[return-value]
-
-        return np.hstack(list(map(total, rows.batches(CHUNK_ROWS)))) if layers else 0.0
-
     def _build_clamped(self, missing: bool) -> tuple[Annealer, Function]:
         annealer, graph = Annealer(self.fast, True, missing), energy_graph(self.fast)
         naturals = {
@@ -182,7 +181,11 @@ class Evaluator:
         else:
             partition = partition or self.partition(rows)
             log_z = np.array(partition.log_z)
-        per_row = per_row + rows.log_jacobians() + self._log_base_measure(rows) - log_z
+        per_row = per_row + rows.log_jacobians() - log_z
+        if any(has_base_measure(x.units) for x in rows.layers):
+            per_row += np.hstack(
+                [log_base_measure(rows.layers, x) for x in rows.batches(CHUNK_ROWS)]
+            )
         mean, doubts = rows.mean(per_row), partition.doubts
         if not math.isfinite(mean) and not doubts:
             doubts = ("the likelihood is not finite",)

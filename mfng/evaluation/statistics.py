@@ -88,7 +88,7 @@ def side_of(rows: Rows, names: Indicators) -> Side:
     table = rows.table
     which = table.spread(int(np.clip(_MOST_CELLS / len(names.units), 500, _MOST_ROWS)))
     weights = np.ones(len(which)) if table.row_weights is None else table.row_weights[which]
-    cells = names(rows.codes(which[weights > 0]))
+    cells = names(rows.numbers(which[weights > 0]))
     if np.isnan(cells).all():
         raise UserError(f"{table.source} has no cell to compare samples with. Check the file.")
     return Side(cells, weights[weights > 0].astype(float))

@@ -1,15 +1,15 @@
 """`fit` for an alignment: one recipe, which stops by itself."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
+from mfng.config.load import stored_budgets
 from mfng.errors import UserError
 from mfng.families.alignment import Alignment
 from mfng.families.alphabets import ALPHABETS
 from mfng.families.stopping import FamilyStopping
 from mfng.fitting.budget import Budget
-from mfng.fitting.fit import fit_dataset
+from mfng.fitting.fit import Request, fit_dataset
 from mfng.model import Model
 from mfng.models.boltzmann import BoltzmannMachine
 from mfng.models.dbm import DBM
@@ -21,9 +21,9 @@ from mfng.training.schedules import Linear
 from mfng.training.trainer import Trainer
 from mfng.units import Categorical
 
-_HELD_OUT, _MOST_HELD_OUT, _LEAST_HELD_OUT = 0.04, 400, 5
-_PRIOR, _MOST_L2 = 2.0, 0.01  # l2 is the first over the effective number; the rate bears no more
-_TARGET = 0.953  # a little over the field's 0.95, for the noise of its estimate
+_HELD_OUT, _MOST_HELD_OUT, _LEAST_HELD_OUT = 0.04, 200, 5
+_PRIOR, _MOST_L2 = 0.8, 0.01  # l2 is the first over the effective number; the rate bears no more
+_TARGET = 0.952  # a little over the field's 0.95, for the noise of its estimate
 _TRAINING_SHARE = 0.7  # of a time budget; the rest goes to the looks
 
 
@@ -67,7 +67,7 @@ def recipe(
     # The user's weights may be on any scale.
     size = effective if family.weights is None else effective**2 / float(weights @ weights)
     stopping = FamilyStopping(
-        valid if share else None, 1 if seconds else _TARGET, 1000 if sizes else 150
+        valid if share else None, 1 if seconds else _TARGET, 1000 if sizes else 320
     )
     trainer = Trainer(
         train,
@@ -88,17 +88,18 @@ def recipe(
 
 
 @fit_dataset.register
-def _fit_family(
-    family: Alignment, sizes: tuple[int, ...] | None, budget: Budget, seed: int, out: Path | None,
-    **kinds: Any,
-) -> Model:  # fmt: skip
-    if any(kinds.values()):
+def _fit_family(family: Alignment, request: Request) -> Model:
+    if request.categorical or request.real:
         raise UserError(
             "Every site of an alignment is categorical. Leave out categorical and real."
         )
-    trainer, data = recipe(family, sizes, budget, seed)
+    budget = request.budget
+    if request.resume and request.out and not budget.seconds:
+        seconds = next(iter(stored_budgets(request.out)), None)
+        budget = Budget(seconds and seconds / _TRAINING_SHARE)
+    trainer, data = recipe(family, request.sizes, budget, request.seed)
     log.info("Read %s", data)
-    last = trainer.train(out)[-1]
+    last = trainer.train(request.out, request.resume)[-1]
     lines = [
         f"data         {data}",
         f"trained      {last['update']:,} updates, until {last.get('stopped', 'the limit')}",

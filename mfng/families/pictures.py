@@ -60,8 +60,8 @@ def mutation_map(mutations: pd.DataFrame) -> Figure:
 def comparison(rows: Rows, samples: np.ndarray) -> Figure:
     """``samples`` holds codes."""
     letters, generator = len(rows.columns[0].values), np.random.default_rng(0)
-    weights = np.ones(len(rows)) if rows.table.weights is None else rows.table.row_weights
-    codes, shares = rows.codes(slice(None)), weights / weights.sum()  # type: ignore[union-attr]
+    weights = np.ones(len(rows)) if (own := rows.table.row_weights) is None else own
+    codes, shares = rows.codes(slice(None)), weights / weights.sum()
     data, model = correlations(codes, letters, shares), correlations(samples, letters)
     figure, (pairs, *planes) = panels(3, width=4.2, height=4.2)
     shown = np.argsort(-abs(data) - abs(model))[:_POINTS]

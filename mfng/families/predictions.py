@@ -60,8 +60,8 @@ def contacts(model: Model, *, out: Path | None = None) -> Any:
         >>> import pathlib, mfng
         >>> fields = "".join(f"h {site} U 0\\n" for site in range(4))
         >>> _ = pathlib.Path("potts.dat").write_text("J 0 2 G C 1.5\\n" + fields)
-        >>> mfng.contacts(mfng.load("potts.dat")).loc[0, ["i", "j"]].tolist()
-        [1.0, 3.0]
+        >>> mfng.contacts(mfng.load("potts.dat"))[["i", "j"]].to_numpy()[0].tolist()
+        [1, 3]
     """
     if out:
         check_output(out, _SUFFIXES, model)

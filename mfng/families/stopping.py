@@ -62,8 +62,8 @@ class FamilyStopping(Callback):
     """Logs `pearson` and `valid_log_likelihood` for the model of an alignment, and stops on them.
 
     `pearson` is between the two-site correlations of the data and of fresh chains, as 10,000 of
-    them would give it. The run stops when that reaches the target, when neither figure has gained for
-    two looks, or when the likelihood has fallen by 0.03 nats a site.
+    them would give it. The run stops when that reaches the target, when neither figure has gained
+    for two looks, or when the likelihood has fallen by 0.03 nats a site.
 
     Args:
         dataset: Held-out sequences. Without them, only the correlations count.

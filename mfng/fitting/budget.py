@@ -14,6 +14,11 @@ class Budget:
     def spent(self) -> float:
         return time.perf_counter() - compile_seconds() - self._began
 
-    def share(self, share: float) -> float | None:
-        """Of the seconds that are left, if there is a limit."""
-        return self.seconds and round(max(share * (self.seconds - self.spent()), _LEAST_SECONDS), 2)
+    def charge(self, seconds: float) -> None:
+        """For work that was done before a resumption."""
+        self._began -= seconds
+
+    def share(self, share: float, reserve: float = 0.0) -> float | None:
+        """Of the seconds that are left but for a reserve, if there is a limit."""
+        left = self.seconds and self.seconds - self.spent() - reserve
+        return left if left is None else round(max(share * left, _LEAST_SECONDS), 2)

@@ -7,7 +7,7 @@ import numpy as np
 from mfng.coding.rows import Rows
 from mfng.errors import UserError
 from mfng.tables.table import Table, are_counts
-from mfng.units import unit_widths
+from mfng.units import one_hot_sizes, unit_widths
 
 MIN_ROWS = 5
 _SHARE, _MAX_HELD_OUT = 0.15, 3000
@@ -64,6 +64,10 @@ def independent_scores(train: Rows, rows: Rows) -> np.ndarray:
                 chance = (size * mean + 0.5) / (size + levels / 2)
                 off = (1 - x) * np.log1p(-chance) if layer.units.value_kind == "binary" else 0
                 terms = x * np.log(chance) + off
+                if one_hot_sizes(layer.units) is not None:  # zeros beside a gap rule some out
+                    widths = unit_widths(layer.units, layer.size)
+                    possible = np.add.reduceat((x != 0) * chance, widths.cumsum() - widths, 1)
+                    terms = np.log(possible.clip(max=1))
             total += np.nansum(terms, axis=1)
         scores.append(total)
     return np.hstack(scores) + rows.log_jacobians()

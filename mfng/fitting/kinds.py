@@ -1,8 +1,8 @@
 """Which columns to model, and with what kind of unit."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -24,33 +24,55 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])id$|^id[\W_])|[a-z](Id|ID)$")
 
 @dataclass
 class Plan:
-    """The table's columns in the order of the model's units, and how many states each has."""
+    """The table's columns in the order of the model's units, and how many states each has.
+
+    `nominal` has the positions of those that were declared categories. `groups` has, for each
+    group of the "one_hot" columns, its size and its number of categories. `features` has, by
+    position, a matrix of levels by features for each column that is cut into bins.
+    """
 
     table: Table
-    kinds: list[Kind]
+    kinds: list[str]
     levels: list[int]
+    nominal: frozenset[int] = frozenset()
+    has_gaps: bool = False
+    groups: Sequence[tuple[int, int]] = ()
+    features: Mapping[int, np.ndarray] = field(default_factory=dict)
+
+    def arranged(self, kinds: list[str], levels: list[int], order: Sequence[int]) -> "Plan":
+        """With other kinds and levels: each kind's columns together, but otherwise in ``order``."""
+        order = sorted(order, key=kinds.__getitem__)
+        table = self.table.with_columns(self.table.columns[order])
+        table = replace(table, standardize="real" in kinds)
+        kinds, levels = [kinds[x] for x in order], [levels[x] for x in order]
+        return replace(self, table=table, kinds=kinds, levels=levels)
 
     def layers(self) -> list[Layer]:
         """One visible layer a kind."""
         layers = []
         for kind in dict.fromkeys(self.kinds):
             levels = [n for n, each in zip(self.levels, self.kinds, strict=True) if each == kind]
+            sizes = None
+            if kind == "one_hot":
+                sizes, levels = map(list, zip(*self.groups, strict=True))
             is_wasteful = max(levels) * len(levels) > _MOST_PADDING * sum(levels)
-            units = _PLAIN_UNITS.get(kind) or Categorical(levels, packed=is_wasteful)
+            units = _PLAIN_UNITS.get(kind) or Categorical(levels, is_wasteful, sizes)
             name = kind if len(set(self.kinds)) > 1 else "v"
             layers.append(Layer(name, len(levels), units, visible=True))
         return layers
 
     def describe(self) -> str:
-        parts = []
-        for kind in dict.fromkeys(self.kinds):
-            mine = [
-                x for x, each in zip(self.table.columns, self.kinds, strict=True) if each == kind
-            ]
-            labels = [self.table.name_column(x).removeprefix("column ") for x in mine[:8]]
-            listed = f" ({', '.join(labels)}{', ...' * (len(mine) > 8)})"
-            parts.append(f"{len(mine):,} {kind}{listed * (set(self.kinds) != {'binary'})}")
-        return ", ".join(parts)
+        by_kind: dict[str, list[str]] = {}
+        for position, kind in zip(self.table.columns, self.kinds, strict=True):
+            kind = f"in {len(self.groups):,} one-hot groups" if kind == "one_hot" else kind
+            label = self.table.name_column(position).removeprefix("column ")
+            by_kind.setdefault("numeric" if position in self.features else kind, []).append(label)
+        return ", ".join(
+            f"{len(labels):,} {kind}"
+            + f" ({', '.join(labels[:8])}{', ...' * (len(labels) > 8)})"
+            * (set(self.kinds) != {"binary"})
+            for kind, labels in by_kind.items()
+        )
 
 
 def _reason_to_drop(table: Table, index: int, seen: Survey) -> str | None:
@@ -174,6 +196,13 @@ def plan_columns(
         raise UserError(f"{table.source} has no column to model. Check that it is the right file.")
     if pairwise and any(kind == "categorical" for kind, _, _ in found):
         found = [("categorical", position, levels) for _, position, levels in found]
-    kinds, positions, levels = zip(*sorted(found, key=lambda x: x[0]), strict=True)
-    table = replace(table.with_columns(positions), standardize="real" in kinds)
-    return Plan(table, list(kinds), list(levels))
+    kinds, positions, levels = map(list, zip(*found, strict=True))
+    nominal = {x for x, kind in declared.items() if kind == "categorical"}.union(table.categories)
+    plan = Plan(
+        table.with_columns(positions),
+        kinds,
+        levels,
+        frozenset(nominal),
+        any(x.has_gaps for x in surveys),
+    )
+    return plan.arranged(kinds, levels, range(len(kinds)))

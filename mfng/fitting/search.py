@@ -1,200 +1,238 @@
-"""Choosing a recipe by the held-out likelihood of short trials."""
+"""Choosing a recipe by the held-out likelihood: every trial goes on from the best so far."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import Any
 
 import numpy as np
+from tqdm import tqdm
 
 from mfng.coding.rows import Rows
-from mfng.evaluation.likelihood import Evaluator, Settings
-from mfng.evaluation.result import Evaluation
+from mfng.fitting import bench, moves
+from mfng.fitting.bench import Bench, Trial
 from mfng.fitting.budget import Budget
 from mfng.fitting.holdout import independent_scores, sample_size, split
 from mfng.fitting.kinds import Plan
+from mfng.fitting.moves import LONGER, SAME, Hopes, rounded
+from mfng.fitting.outcome import Outcome
 from mfng.fitting.recipe import Loaded, Recipe
 from mfng.model import Model, history
 from mfng.progress import log, quietly
+from mfng.tables.table import Dataset
 from mfng.training.health import Diverged
+from mfng.training.trainer import Trainer
 
-# Work is estimated in seconds of one core, not timed, so that a seed always gives the same model.
-_TRIAL_SECONDS, _UPDATE_SECONDS, _WEIGHT_SECONDS = 2.0, 5e-4, 4e-8
-_SEARCH_SECONDS = 120
-_FIRST_TRIALS = 8  # that a large table gets the time for, even so
-_FIRST_UPDATES = 2000
-_TRIAL_SHARE = 0.3  # of the time left in a budget, at the most
-_MAX_HIDDEN = 512
-_AIS_STEPS = 1000
-_MIN_GAIN = 2e-4  # of the score, below which a change is not worth its cost
-_QUICK_UNITS = 1e8  # states times units that enumeration lists in a second or two
+# With no time budget, work is estimated in seconds of one core, so that a seed gives one model.
+_BENCH_SECONDS, _SCORE_SECONDS, _UPDATE_SECONDS, _WEIGHT_SECONDS = 4.0, 0.5, 3e-3, 4e-8
+_SEARCH_SECONDS = (13, 120)  # from a small table to a large one
+_LEAST_STRETCHES = 12  # that a wide table gets the time for, even so
+_FIRST_UPDATES = (250, 1000)
+# Shares of a time budget: for the search, for a first trial, and for building another model.
+_SEARCH_SHARE, _FIRST_SHARE, _BUILDING_SHARE = 0.7, 0.04, 0.07
+_HOPE, _LEAST_HOPE = 0.03, 2e-4  # shares of the gain over independent columns
 _SCORED_TRAINING_ROWS = 2000
+_BOLD_RATE = 0.15  # for a TableMachine
 
 
-@dataclass
-class Trial:
-    recipe: Recipe
-    model: Model
-    held_out: Evaluation
+def _first_recipes(plan: Plan, hidden: tuple[int, ...] | None, is_free: bool) -> list[Recipe]:
+    """The penalties are priors on the weights, so they fade as the rows grow."""
+    size = sample_size(plan.table)
+    usual = int(np.clip(2 ** round(math.log2(min(2 * len(plan.kinds), size))), 8, 128))
+    l1 = rounded((0.3 if hidden == () else 1) / size)
+    plain = Recipe((usual,) if hidden is None else hidden, 0, l1, rounded(0.2 / size))
+    plain = replace(plain, learning_rate=_BOLD_RATE) if plan.features else plain
+    if not is_free or "real" in plan.kinds or plan.layers()[0].size == len(plan.layers()) == 1:
+        return [plain]
+    prior = 1 if plan.features else 3  # a feature varies more than a binary unit
+    coupled = replace(plain, hidden=(usual // 2,), couplings=rounded(prior / size))
+    coupled = replace(coupled, learning_rate=_BOLD_RATE)
+    is_cheap = _update_seconds(coupled, plan) < 3 * _update_seconds(plain, plan)
+    return [coupled, plain] if is_cheap else [plain, coupled]
 
 
-@dataclass
-class Outcome:
-    """The chosen recipe, and its trial's mean scores beside those of independent columns."""
-
-    recipe: Recipe
-    trials: int
-    held_out: Evaluation
-    held_out_rows: float
-    independent: float
-    training: float
-    training_independent: float
-
-    @property
-    def warnings(self) -> list[str]:
-        gain = (self.held_out.log_likelihood or -math.inf) - self.independent
-        training_gain, found = self.training - self.training_independent, []
-        if training_gain > 0 and training_gain - gain > max(
-            0.5 * training_gain, 0.02 * abs(self.independent)
-        ):
-            found.append(
-                f"The model memorises its rows: it gains {training_gain:.2f} nats over independent "
-                f"columns on them, and {gain:.2f} on others. Use more rows or fewer columns."
-            )
-        elif gain <= 0:
-            found.append("The model is no better than independent columns.")
-        if self.held_out_rows < 30:
-            found.append("With so few rows, these figures are rough.")
-        return found
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.2g}")
-
-
-def _scale(field: str, factor: float) -> Callable[[Recipe], Recipe]:
-    def move(recipe: Recipe) -> Recipe:
-        if field == "hidden":
-            return replace(recipe, hidden=(max(2, round(recipe.hidden[0] * factor)),))
-        value = _rounded(getattr(recipe, field) * factor)
-        return replace(recipe, **{field: round(value) if field == "updates" else value})  # type: ignore[arg-type]
-
-    return move
+def _update_seconds(recipe: Recipe, plan: Plan) -> float:
+    fixed = _UPDATE_SECONDS * (2 if recipe.couplings or plan.features else 1)
+    return fixed + _WEIGHT_SECONDS * recipe.weights(plan)
 
 
 class Search:
-    """Climbs one setting at a time, for as long as that gains and the work allowed lasts."""
-
     def __init__(
         self, plan: Plan, hidden: tuple[int, ...] | None, seed: int, budget: Budget
     ) -> None:
-        self.budget, self._pace = budget, 0.0  # seconds for each estimated one
-        self.plan, self.seed, self.chooses_size = plan, seed, hidden is None
+        self.plan, self.seed, self.budget = plan, seed, budget
         self.train, self.valid = split(plan.table, seed)
-        size = sample_size(plan.table)
-        if hidden is None:
-            hidden = (int(np.clip(2 ** round(math.log2(min(2 * len(plan.kinds), size))), 8, 128)),)
-        # As priors on the weights, so that they fade as the rows grow.
-        self.first = Recipe(hidden, _FIRST_UPDATES, _rounded(0.3 / size), _rounded(0.2 / size))
-        whole = Rows(plan.table, self.first.model(plan), learn=True)
-        self.coding, self.missing = whole.coding, whole.missing
-        self.tried: dict[Recipe, Trial | None] = {}
+        is_free = hidden is None and budget.seconds is not None
+        self.starts = _first_recipes(plan, hidden, is_free)
+        barred = ["wider"] * (hidden is not None) + ["deeper"] * (not is_free)
+        self.hopes, self.trials, self.work = Hopes(barred, {SAME: 1e9}), 0, 0.0
+        self.best: Trial | None = None
+        model = (plain := self.starts[0]).model(plan)
+        self.coding = history(model).coding = Rows(plan.table, model, learn=True).coding
+        self._train_rows, valid = Rows(self.train, model), Rows(self.valid, model)
+        self.independent = valid.mean(independent_scores(self._train_rows, valid))
+        self._benches: dict[Any, Bench] = {}
+        self._building, self._scoring = _BENCH_SECONDS, _SCORE_SECONDS
+        root = math.sqrt(len(plan.table) * len(plan.kinds))
+        self._first_updates = int(np.clip(3 * root, *_FIRST_UPDATES))
+        least = _LEAST_STRETCHES * self._first_updates * _WEIGHT_SECONDS * plain.weights(plan)
+        self._allowance = max(float(np.clip(root / 4, *_SEARCH_SECONDS)), least)
 
-    def _work(self, recipe: Recipe) -> float:
-        update = _UPDATE_SECONDS + _WEIGHT_SECONDS * recipe.weights(self.plan)
-        return _TRIAL_SECONDS + recipe.updates * update
+    def state(self) -> dict[str, Any]:
+        """With the best trial's model and scores, all that `restore` needs."""
+        return {
+            "starts": list(map(asdict, self.starts)),
+            "hopes": vars(self.hopes),
+            "trials": self.trials,
+            "work": self.work,
+            "best": self.best and {"recipe": asdict(self.best.recipe), "work": self.best.work},
+        }
 
-    def _evaluator(self, model: Model, steps: int, max_steps: int) -> Evaluator:
-        settings = Settings(
-            chains=64, steps=steps, max_steps=max_steps, clamped_steps=steps // 5, repeats=1
-        )
-        evaluator = Evaluator(model, settings)
-        whole, given = evaluator.enumeration(), evaluator.enumeration(True, self.missing)
-        if whole.count * whole.width > _QUICK_UNITS:
-            settings.method = "ais"
-        if given.count > 1 and given.count * given.width * len(self.valid) > _QUICK_UNITS:
-            settings.hidden = "ais"  # a mean-field bound would favour weak couplings
-        return evaluator
+    def restore(self, state: dict[str, Any], model: Model, per_row: np.ndarray) -> None:
+        def recipe(fields: dict[str, Any]) -> Recipe:
+            return replace(Recipe(**fields), hidden=tuple(fields["hidden"]))
 
-    def _try(self, recipe: Recipe) -> Trial | None:
-        if recipe not in self.tried:
-            model = recipe.model(self.plan)
+        self.starts, self.hopes = list(map(recipe, state["starts"])), Hopes(**state["hopes"])
+        self.trials, self.work = state["trials"], state["work"]
+        self.best = Trial(recipe(state["best"]["recipe"]), model, per_row, state["best"]["work"])
+
+    def _score(self, trial: Trial) -> float:
+        return float(np.average(trial.per_row, weights=self.valid.row_weights))
+
+    def _bench(self, recipe: Recipe) -> Bench:
+        if recipe.architecture not in self._benches:
+            kept = self.best and self.best.recipe.architecture
+            self._benches = {key: x for key, x in self._benches.items() if key == kept}
+            model, before = recipe.model(self.plan), self.budget.spent()
             history(model).coding = self.coding
-            before, limit = self.budget.spent(), self.budget.share(_TRIAL_SHARE)
-            trainer = recipe.trainer(
-                Loaded(self.train), self.plan, self.seed, model=model, time_budget=limit
+            trainer = replace(recipe, updates=1).trainer(
+                Loaded(self.train), self.plan, self.seed, model=model
             )
-            try:
-                with quietly():
-                    made = replace(recipe, updates=trainer.train()[-1]["update"])
-                    result = self._evaluator(model, _AIS_STEPS, _AIS_STEPS).evaluate(
-                        Rows(self.valid, model)
-                    )
-            except Diverged:
-                log.info("%s: diverged", recipe)
-                self.tried[recipe] = None
-            else:
-                log.info("%s: held-out %.3f", made, result.log_likelihood)
-                self.tried[recipe] = Trial(made, model, result)
-                self._pace = (self.budget.spent() - before) / self._work(made)
-        return self.tried[recipe]
+            self._benches[recipe.architecture] = Bench(trainer, self.valid)
+            if self.budget.seconds:
+                self._building = self.budget.spent() - before
+            self.work += self._building
+        return self._benches[recipe.architecture]
 
-    def _gains(self, new: Trial, old: Trial) -> bool:
-        """By more than half the standard error of the difference between rows."""
-        differences, weights = new.held_out.per_row - old.held_out.per_row, self.valid.row_weights
-        gain = np.average(differences, weights=weights)
-        variance = np.average((differences - gain) ** 2, weights=weights) / sample_size(self.valid)
-        return bool(gain > max(variance**0.5 / 2, _MIN_GAIN * abs(old.held_out.per_row.mean())))
+    def _affords(self, recipe: Recipe, work: float) -> bool:
+        building = self._building * (recipe.architecture not in self._benches)
+        if (seconds := self.budget.seconds) is None:
+            return self.work + building + work + self._scoring <= self._allowance
+        is_new = self.best and recipe.architecture != self.best.recipe.architecture
+        if is_new and building > _BUILDING_SHARE * seconds:
+            return False
+        return self.budget.spent() + building + work + self._scoring <= _SEARCH_SHARE * seconds
 
-    def _affords(self, recipe: Recipe) -> bool:
+    def _try(self, recipe: Recipe, parent: Trial | None, work: float | None) -> float:
+        """For so many seconds, or as long as a first trial. Returns the gain over the best."""
+        each, seconds = _update_seconds(recipe, self.plan), self.budget.seconds
+        if seconds is None:
+            limits = (max(round(work / each), 1) if work else self._first_updates, math.inf)
+        else:
+            first = max(_FIRST_SHARE * seconds, min(self._first_updates * each, seconds / 12))
+            limits = (math.inf, work) if work else (_FIRST_UPDATES[1], first)  # type: ignore[assignment]
+        self.trials += 1
+        try:
+            with quietly():
+                own = self._bench(recipe)
+                before = self.budget.spent()
+                trial = own.run(recipe, parent, *limits)
+        except Diverged:
+            log.info("%s: diverged", recipe)
+            return -1.0
+        if seconds is None:
+            trial.work = limits[0] * each
+        else:
+            self._scoring = self.budget.spent() - before - trial.work
+        self.work += trial.work + self._scoring
+        score, left = self._score(trial), tqdm.format_interval(self._seconds_left(trial))
+        log.info("%s: held-out %.3f; at most about %s left", trial.recipe, score, left)
+        gain = score - self._score(self.best) if self.best else math.inf
+        if not math.isfinite(score):
+            return -1.0
+        if gain > 0:
+            self.best = trial
+        return gain
+
+    def _seconds_left(self, trial: Trial) -> float:
+        if self.budget.seconds:
+            return max(self.budget.seconds - self.budget.spent(), 0)
+        final = _BENCH_SECONDS + trial.recipe.updates * _update_seconds(trial.recipe, self.plan)
+        return (max(self._allowance - self.work, 0) + final) * self.budget.spent() / self.work
+
+    def _next_move(self, best: Trial, least: float) -> tuple[str, Recipe, float] | None:
+        for move in self.hopes.ranked(least):
+            recipe, work = moves.apply(move, best.recipe), best.work * (2 if move == LONGER else 1)
+            if recipe and self._affords(recipe, work):
+                return move, recipe, work
+        return None
+
+    def run(self) -> Iterator[None]:
+        """Pauses after each trial, for the caller to save it."""
+        while self.best is None:
+            if self.trials == 4:
+                raise Diverged(
+                    "Training diverged at every rate. Look for extreme values in the data."
+                )
+            self._try(self.starts[0], None, None)
+            rate = rounded(self.starts[0].learning_rate / 4)
+            slower = [replace(recipe, learning_rate=rate) for recipe in self.starts]
+            self.starts = self.starts[1:] if self.best else slower
+            yield
+        while self.starts:
+            if self._affords(self.starts[0], self.best.work):
+                self._try(self.starts[0], None, self.best.work)
+            del self.starts[0]
+            yield
+        while True:
+            scale = max(self._score(self.best) - self.independent, 0.01 * abs(self.independent))
+            if (chosen := self._next_move(self.best, _LEAST_HOPE * scale)) is None:
+                return
+            move, recipe, work = chosen
+            self.hopes.learn(move, self._try(recipe, self.best, work), _HOPE * scale)
+            yield
+
+    @quietly()
+    def outcome(self) -> Outcome:
+        assert self.best
+        own = self._bench(self.best.recipe)
+        evaluator, model = own.evaluator, self.best.model
+        evaluator.load(model)
         if self.budget.seconds is None:
-            work = sum(map(self._work, {*self.tried, recipe}))
-            return work <= max(_SEARCH_SECONDS, _FIRST_TRIALS * self._work(self.first))
-        # Should it win, it is judged, and then trained again on all rows.
-        return 3 * self._pace * self._work(recipe) <= self.budget.seconds - self.budget.spent()
-
-    def _climb(self, best: Trial, field: str, factor: float) -> Trial:
-        start = best
-        for move in (_scale(field, factor), _scale(field, 1 / factor)):
-            recipe, chances = best.recipe, 2 if field == "l1" else 1  # a weak l1 does nothing
-            while chances:
-                recipe = move(recipe)
-                is_too_wide = field == "hidden" and recipe.hidden[0] > _MAX_HIDDEN
-                if is_too_wide or not self._affords(recipe):
-                    break
-                trial = self._try(recipe)
-                if trial is not None and self._gains(trial, best):
-                    best = trial
-                else:
-                    chances -= 1
-            if best is not start:
-                break
-        return best
-
-    def run(self) -> Outcome:
-        rates = (_rounded(self.first.learning_rate / 4**cuts) for cuts in range(4))
-        trials = (self._try(replace(self.first, learning_rate=rate)) for rate in rates)
-        if (best := next(filter(None, trials), None)) is None:
-            raise Diverged("Training diverged at every rate. Look for extreme values in the data.")
-        axes = [("l1", 3.0), ("updates", 3.0), *[("hidden", 2.0)] * self.chooses_size, ("l2", 10.0)]
-        before = None
-        while best is not before:
-            before = best
-            for field, factor in axes:
-                best = self._climb(best, field, factor)
-        return self._judge(best)
-
-    def _judge(self, best: Trial) -> Outcome:
-        first, longest = (1, 1) if self.budget.seconds else (2, 8)
-        evaluator = self._evaluator(best.model, first * _AIS_STEPS, longest * _AIS_STEPS)
-        train, valid = Rows(self.train, best.model), Rows(self.valid, best.model)
-        seen = Rows(self.train.subset(self.train.spread(_SCORED_TRAINING_ROWS)), best.model)
+            evaluator.settings.steps = 2 * bench.AIS_STEPS
+            evaluator.settings.max_steps = 16 * bench.AIS_STEPS
+        seen = Rows(self.train.subset(self.train.spread(_SCORED_TRAINING_ROWS)), model)
         partition = evaluator.partition(seen)
         return Outcome(
-            best.recipe,
-            len(self.tried),
-            evaluator.evaluate(valid, partition),
+            self.best.recipe,
+            self.trials,
+            evaluator.evaluate(own.valid, partition),
             sample_size(self.valid),
-            valid.mean(independent_scores(train, valid)),
+            self.independent,
             seen.mean(evaluator.evaluate(seen, partition).per_row),
-            seen.mean(independent_scores(train, seen)),
+            seen.mean(independent_scores(self._train_rows, seen)),
+        )
+
+    def last_trainer(self, dataset: Dataset) -> Trainer:
+        """For all rows. Within a time budget it goes on from the best trial."""
+        assert self.best
+        recipe, seconds = (
+            self.best.recipe,
+            self.budget.share(0.97, self._building + self._scoring / 4),
+        )
+        if seconds is None:
+            return recipe.trainer(dataset, self.plan, self.seed)
+        is_gaining = self.hopes.hopes.get(LONGER, 1) > 0
+        return recipe.trainer(
+            dataset,
+            self.plan,
+            self.seed,
+            start_from=self.best.model,
+            updates=None if is_gaining else recipe.updates,
+            time_budget=seconds,
+            # A short run could not recover from the noise of a high rate.
+            learning_rate=rounded(
+                recipe.learning_rate * recipe.LATER_RATE * min(seconds / self.best.work, 1)
+            ),
+            schedule=bench.SCHEDULE,
         )

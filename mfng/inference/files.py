@@ -23,6 +23,8 @@ Fill = Callable[[slice], np.ndarray]  # the codes of some rows, with none missin
 
 
 def _to_text(column: Column, codes: np.ndarray, decimal: str = ".") -> list[str]:
+    if column.kind == "real" and column.bins:  # already at the column's precision
+        return [repr(x).removesuffix(".0").replace(".", decimal) for x in codes.tolist()]
     if column.kind == "real":
         places = 5 - math.floor(math.log10(column.scale))
         return [spell(x).replace(".", decimal) for x in to_values(column, codes).round(places)]

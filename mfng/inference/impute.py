@@ -1,12 +1,13 @@
 """mfng.impute."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mfng.coding.columns import Column
+from mfng.coding.columns import Column, is_measured, measure, state_columns
 from mfng.coding.rows import Rows, state_of
 from mfng.coding.values import columns_as_read, to_frame, to_series
 from mfng.component import Count, Natural, checked
@@ -16,25 +17,42 @@ from mfng.inference.files import Fill, filled_array, refuse_words_in_array, writ
 from mfng.model import Model
 from mfng.progress import log
 from mfng.sampling.completion import DEFAULT_SWEEPS, Completer
-from mfng.sampling.draw import decode, draw_states
+from mfng.sampling.draw import CHUNK_ROWS, decode, draw_states
 from mfng.storage.outputs import check_output
 from mfng.storage.tables import TABLE_SUFFIXES
 from mfng.tables.frames import declared_values
 from mfng.tables.table import table_of
 
 
+def _best_guesses(complete: Completer, rows: Rows, seed: int, part: slice) -> np.ndarray:
+    """The likeliest category, or the mean of a number."""
+    model, codes, states = complete.model, rows.numbers(part), rows.states(part)
+    gappy = np.flatnonzero(np.isnan(codes).any(axis=1))
+    for first in range(0, len(gappy), CHUNK_ROWS):
+        some = gappy[first : first + CHUNK_ROWS]
+        means = complete.means({name: x[some] for name, x in states.items()}, seed)
+        guesses = decode(model, means).astype(codes.dtype)
+        for index, column in enumerate(rows.columns):
+            if column.bins:
+                layer, own = state_columns(model, index)
+                guess = column.bins.best_guess(means[layer.name][:, own])
+                guesses[:, index] = guess if is_measured(column) else column.bins.states(guess)
+        codes[some] = guesses
+    return codes
+
+
 def _fills(model: Model, rows: Rows, draws: int | None, seed: int, steps: int) -> list[Fill]:
-    if not rows.missing:
+    if not rows.has_gaps:
         log.warning("%s has no empty cell in the model's columns.", rows.table.source)
-        return [rows.codes] * (draws or 1)
+        return [rows.numbers] * (draws or 1)
     check_model(model)
     if draws is None:
-        complete = Completer(model, steps)
-        return [lambda part: complete(rows.states(part), seed)]
-    codes = np.tile(rows.codes(slice(None)), (draws, 1, 1))
+        return [functools.partial(_best_guesses, Completer(model, steps), rows, seed)]
+    codes = np.tile(rows.numbers(slice(None)), (draws, 1, 1))
     gappy = np.flatnonzero(np.isnan(codes[0]).any(axis=1))
     drawn = decode(model, draw_states(model, draws, steps, seed, rows.states(gappy)))
-    codes[:, gappy] = drawn.reshape(len(gappy), draws, -1).swapaxes(0, 1)
+    drawn = measure(rows.columns, drawn, seed)
+    codes[:, gappy] = drawn.reshape(len(gappy), draws, codes.shape[2]).swapaxes(0, 1)
     return [copy.__getitem__ for copy in codes]
 
 
@@ -58,7 +76,7 @@ def _filled_column(series: pd.Series, column: Column, known: np.ndarray, codes: 
 
 def _filled_frame(rows: Rows, fill: Fill) -> pd.DataFrame:
     table, frame = rows.table, to_frame(rows.table)
-    known, codes = rows.codes(slice(None)), fill(slice(None))
+    known, codes = rows.numbers(slice(None)), fill(slice(None))
     for unit, (position, column) in enumerate(
         zip(table.columns, columns_as_read(rows), strict=True)
     ):
@@ -87,7 +105,8 @@ def impute(
         model: It is left as it is.
         data: A path, an array, a sparse matrix, a DataFrame or a dataset.
         draws: Return a list of this many copies, each filled with a sample. By default there is
-            one, filled with best guesses: the likeliest category, or the mean.
+            one, filled with best guesses: the likeliest category, or the mean of a number, which
+            for a model from `fit` has the column's precision.
         seed: Decides all draws.
         steps: Sweeps for each row.
         out: Write this file and return nothing. Draws go one below the other, after a column

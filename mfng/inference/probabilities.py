@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from mfng.coding.columns import Column, column_layers, match_columns, model_columns
+from mfng.coding.columns import (
+    Column,
+    column_layers,
+    match_columns,
+    measured,
+    model_columns,
+    state_columns,
+)
 from mfng.coding.held import find_unit
 from mfng.coding.rows import Rows, encode
 from mfng.coding.values import to_frame, to_series
@@ -25,7 +32,7 @@ from mfng.sampling.draw import CHUNK_ROWS
 from mfng.storage.outputs import check_output
 from mfng.storage.tables import TABLE_SUFFIXES
 from mfng.tables.table import Table, table_of
-from mfng.units import column_owners
+from mfng.units import one_hot_sizes
 
 
 def _with_empty(table: Table, columns: list[Column], wanted: list[int], target: int) -> Table:
@@ -57,9 +64,9 @@ def _with_empty(table: Table, columns: list[Column], wanted: list[int], target: 
 @exclusive()
 def _chances(model: Model, codes: np.ndarray, unit: int, steps: int, seed: int) -> np.ndarray:
     """Of each state of this unit: exact where the other free units can be enumerated."""
-    layers = column_layers(model)
-    layer, count = layers[unit], len(model_columns(model)[unit].values)
-    own = column_owners(layer.units, layer.size) == unit - layers.index(layer)
+    layers, column = column_layers(model), model_columns(model)[unit]
+    (layer, own), count = state_columns(model, unit), len(column.values)
+    is_grouped = one_hot_sizes(layer.units) is not None
 
     def states(part: np.ndarray, value: float) -> dict[str, np.ndarray]:
         return encode(
@@ -70,8 +77,9 @@ def _chances(model: Model, codes: np.ndarray, unit: int, steps: int, seed: int) 
         Evaluator(model, Settings()),
         np.array_split(codes, len(codes) // CHUNK_ROWS + 1),
     )
-    weigh = evaluator.enumeration(True, bool(np.isnan(np.delete(codes, unit, axis=1)).any()))
-    if evaluator.is_exact("auto", weigh, len(codes) * count, "hidden"):
+    has_gaps = any(np.isnan(x).any() for part in parts for x in states(part, 0).values())
+    weigh = evaluator.enumeration(True, has_gaps)
+    if not is_grouped and evaluator.is_exact("auto", weigh, len(codes) * count, "hidden"):
         weights = [[weigh(states(part, value)) for value in range(count)] for part in parts]
         levels = layer.units.encode_values(
             np.tile(np.arange(count, dtype=float), (layer.size, 1)).T
@@ -80,10 +88,10 @@ def _chances(model: Model, codes: np.ndarray, unit: int, steps: int, seed: int) 
         return softmax(np.hstack(weights).T + measure[:, own].sum(axis=1), axis=1)
     complete = Completer(model, steps)
     means = np.vstack([complete.means(states(x, np.nan), seed)[layer.name][:, own] for x in parts])
-    if layer.units.value_kind == "binary":
+    if column.kind == "binary":
         share_on = np.interp(means, layer.units.state_range, (0, 1))
         return np.hstack([1 - share_on, share_on])
-    if own.sum() < count:
+    if means.shape[1] < count:
         raise UserError(f"{type(layer.units).__name__} units need impute with draws here.")
     return means[:, :count] / means.sum(axis=1, keepdims=True, dtype=float)
 
@@ -122,7 +130,7 @@ def probabilities(
         ['blue']
     """
     dataset, columns, unit = as_dataset(data), model_columns(model), find_unit(model, column)
-    if columns[unit].kind == "real" or column_layers(model)[unit].given:
+    if measured(columns)[unit].kind == "real" or column_layers(model)[unit].given:
         raise UserError(
             f"Column {column!r} is an input or a number, not a category. For numbers, use impute."
         )

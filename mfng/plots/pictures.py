@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from mfng.coding.columns import file_order, model_columns
+from mfng.coding.columns import column_layers, file_order, measure, measured, model_columns
 from mfng.coding.indicators import Indicators
 from mfng.energy.graph import energy_graph, notice_changes
 from mfng.evaluation.neighbours import Neighbours
@@ -18,28 +18,36 @@ from mfng.model import Arrays, Model, copy_model, visible_layers
 from mfng.plots.style import literal, name_ticks, panels
 from mfng.sampling.annealing import Annealer
 from mfng.sampling.draw import DEFAULT_STEPS, decode, draw_states
-from mfng.units import unit_widths
+from mfng.units.groups import state_places
 
 
 def image_side(model: Model) -> int | None:
     """If the columns make a square, and have no names but for numbers, such as pixel12."""
     columns = model_columns(model)
     side, stems = math.isqrt(len(columns)), {re.sub(r"\d", "", x.name or "") for x in columns}
-    plain = len(stems) == 1 and all(x.kind != "categorical" for x in columns)
+    plain = len(stems) == 1 and all(x.kind != "categorical" or x.bins for x in columns)
     return side if plain and side >= 6 and side**2 == len(columns) else None
+
+
+def _places(model: Model) -> np.ndarray:
+    """For each column of the data, its first among those of all visible states."""
+    layers = visible_layers(model)
+    firsts = np.cumsum([0, *(x.width for x in layers[:-1])])
+    return np.hstack(
+        [y + state_places(x.units, x.size) for x, y in zip(layers, firsts, strict=True)]
+    )
 
 
 def _draw_table(panel: Any, model: Model, rows: np.ndarray, signed: bool, style: dict) -> None:
     """``signed`` rows have a value for each column of the state, and others are codes."""
-    names = Indicators(model_columns(model))
+    columns = model_columns(model)
+    names = Indicators(columns if signed else measured(columns))
     if signed:
-        layers = visible_layers(model)
-        widths = np.hstack([unit_widths(x.units, x.size) for x in layers])
-        inside = np.where(widths[names.units] > 1, names.levels, 0)
-        cells = rows[:, (np.cumsum(widths) - widths)[names.units] + inside]
+        is_spread = np.array([x.units.columns_per_unit > 1 for x in column_layers(model)])
+        cells = rows[:, _places(model)[names.units] + is_spread[names.units] * names.levels.clip(0)]
         cells = cells / np.maximum(np.abs(cells).max(axis=1, keepdims=True), 1e-12)
     else:
-        cells, real = names(rows), names.of_kind("real")
+        cells, real = names(measure(columns, rows, 0)), names.of_kind("real")
         cells[:, real] -= cells[:, real].min(axis=0)
         cells[:, real] /= np.maximum(cells[:, real].max(axis=0), 1e-12)
         style = style | {"vmin": 0, "vmax": 1}
@@ -59,10 +67,16 @@ def draw_rows(
     if side is None:
         _draw_table(panel, model, rows, signed, style)
         return
-    if signed:
-        rows = rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-12)
     columns = model_columns(model)
-    if not signed:
+    if signed:  # for bins, the highest against the lowest
+        first, rise = (
+            _places(model),
+            np.array([len(x.bins.edges) if x.bins else 0 for x in columns]),
+        )
+        rows = rows[:, first + rise] - (rise > 0) * rows[:, first]
+        rows = rows / np.maximum(np.abs(rows).max(axis=1, keepdims=True), 1e-12)
+    else:
+        rows = measure(columns, rows, 0, levels=True)
         rows = rows * [x.scale for x in columns] + [x.center for x in columns]
     rows = rows[:, file_order(columns)]
     across = across or math.ceil(math.sqrt(len(rows)))

@@ -84,7 +84,7 @@ class Annealer:
         """States from the base model, and the log of its sum over the free units."""
         base, draws, total = self._at(None), {}, pt.zeros_like(like[self.free[0]][:, 0], "float64")
         for index, name in enumerate(self.free):
-            units, natural = self.graph.layers[name].units, self._base[name]
+            units, natural = self.graph.layers[name].units, base.barred(name, self._base[name])
             noise = noise_for(units, random.split(key, index), like[name])
             draws[name] = base.keep_known(name, units.draw_state(natural, noise))
             total += base.log_partition(name, natural).sum(axis=1, dtype="float64")

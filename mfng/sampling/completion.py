@@ -1,4 +1,4 @@
-"""The model's best guess for the cells that a row leaves empty."""
+"""The model's means for the cells that a row leaves empty."""
 
 import numpy as np
 import pytensor.tensor as pt
@@ -9,7 +9,6 @@ from mfng.graph.function import Function, constant
 from mfng.graph.lock import exclusive
 from mfng.model import Arrays, Model, copy_model, visible_layers
 from mfng.sampling.chains import average_means, clamp
-from mfng.sampling.draw import CHUNK_ROWS, decode
 
 DEFAULT_SWEEPS = 400
 _RESTARTS = 4  # a chain may stay in one mode
@@ -34,14 +33,3 @@ class Completer:
     def means(self, data: Arrays, seed: int = 0) -> Arrays:
         runs = [self._means(*data.values(), random.seed_key(seed, i)) for i in range(_RESTARTS)]
         return data | {name: np.mean([run[name] for run in runs], axis=0) for name in runs[0]}
-
-    def __call__(self, data: Arrays, seed: int = 0) -> np.ndarray:
-        """One column a unit: the likeliest state of a discrete one, and the mean of a real one."""
-        codes = decode(self.model, data)
-        gappy = np.flatnonzero(np.any([np.isnan(x).any(axis=1) for x in data.values()], axis=0))
-        for first in range(0, len(gappy), CHUNK_ROWS):
-            part = gappy[first : first + CHUNK_ROWS]
-            codes[part] = decode(
-                self.model, self.means({n: x[part] for n, x in data.items()}, seed)
-            )
-        return codes

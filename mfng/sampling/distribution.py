@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from dataclasses import field as default
 
+import numpy as np
 import pytensor.tensor as pt
 
 from mfng.energy.graph import EnergyGraph
 from mfng.graph import random
+from mfng.graph.function import constant
 from mfng.graph.tree import Tensor, Tree
 from mfng.sampling.lateral import Place, UnitField, Weigh, sweep_units
-from mfng.units import NaturalParameters, noise_for
+from mfng.units import NaturalParameters, column_owners, noise_for, one_hot_sizes
+from mfng.units.categorical import IMPOSSIBLE
 
 
 @dataclass
@@ -26,11 +29,27 @@ class Distribution:
     base: dict[str, NaturalParameters] = default(default_factory=dict)
     known: Tree = default(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        """A unit that is known in part is free, but for the categories that its zeros rule out."""
+        self.bars: Tree = {}
+        for name, cells in dict(self.known).items():
+            layer = self.graph.layers.get(name)  # an input is none of them
+            if layer and one_hot_sizes(layer.units) is not None:
+                owners = column_owners(layer.units, layer.size)
+                together = constant(owners[:, None] == np.arange(layer.size), cells.dtype)
+                is_free = pt.isnan(cells).astype(cells.dtype) @ together @ together.T > 0
+                barred = pt.where(is_free & pt.eq(cells, 0), IMPOSSIBLE, 0)
+                self.bars[name] = barred.astype(cells.dtype)
+                self.known = self.known | {name: pt.where(is_free, np.float32(np.nan), cells)}
+
+    def barred(self, name: str, natural: Sequence[Tensor]) -> NaturalParameters:
+        return (natural[0] + self.bars[name],) if name in self.bars else tuple(natural)
+
     def temper(self, name: str, natural: Sequence[Tensor]) -> NaturalParameters:
-        if self.beta is None:
-            return tuple(natural)
-        pairs = zip(self.base[name], natural, strict=True)
-        return tuple(base + self.beta * (own - base) for base, own in pairs)
+        if self.beta is not None:
+            pairs = zip(self.base[name], natural, strict=True)
+            natural = [base + self.beta * (own - base) for base, own in pairs]
+        return self.barred(name, natural)
 
     def natural(self, name: str, state: Tree) -> NaturalParameters:
         return self.temper(name, self.graph.at(list(self.graph.natural[name]), state))

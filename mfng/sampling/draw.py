@@ -15,6 +15,7 @@ from mfng.sampling.base_model import base_by_inputs, neutral_base
 from mfng.sampling.modes import base_around, by_layer, find_modes, joined, search_starts
 from mfng.sampling.paths import anneal_both_ways, respace, run_pilots
 from mfng.sampling.population import Population, cool, count_rows, merge, repeat_rows
+from mfng.units.groups import to_codes
 
 DEFAULT_STEPS = 2000
 CHUNK_ROWS = 2000
@@ -175,7 +176,5 @@ def draw_like(model: Model, data: Arrays, count: int, steps: int, seed: int = 0)
 
 
 def decode(model: Model, states: Arrays) -> np.ndarray:
-    """One column a visible unit: 0/1, a category's number, or a real value."""
-    return np.hstack(
-        [layer.units.decode_states(states[layer.name]) for layer in visible_layers(model)]
-    )
+    """One for each column of the data: 0/1, a category's number, or a real value."""
+    return np.hstack([to_codes(layer.units, states[layer.name]) for layer in visible_layers(model)])

@@ -75,6 +75,8 @@ class Sweeps:
         size = sum(graph.layers[a].width * graph.layers[b].width for a, b in pairs)
         weights = sum(x.get_value(borrow=True).size for x in graph.params.values())
         is_dense = size <= _COUPLINGS_A_WEIGHT * weights + _FEW_COUPLINGS
+        free = [graph.layers[name] for name in self.order]
+        is_dense |= any(x.lateral and x.width > x.size for x in free)
         return is_dense and all(graph.coupling(*pair) is not None for pair in pairs)
 
     def _call(self, kinds: list[Any]) -> list[Tensor]:
@@ -99,8 +101,9 @@ class Sweeps:
                 has_potential=name in graph.nonlinear,
             )
             packing = Kernel(pack_couplings, [generic], columns=form.columns)
-            given += [state[name], *graph.at(list(graph.natural[name]), state | blank)]
-            given += [target.base[name][0]] if is_tempered else []
+            natural = graph.at(list(graph.natural[name]), state | blank)
+            given += [state[name], *target.barred(name, natural)]
+            given += [target.barred(name, target.base[name])[0]] if is_tempered else []
             given += [target.known[name]] if form.has_known else []
             given += [packing(graph.coupling(source, name)) for source in sources]
             if form.is_ragged:

@@ -120,6 +120,11 @@ class RunFolder:
                 "--out, or delete it."
             )
         saved = self.read_checkpoint() if self.has_checkpoint else None
+        if saved and saved[0].get("is_trial"):
+            raise UserError(
+                f"{self.path} holds a search that has not finished. Continue it with mfng fit "
+                "--resume, or train this config into another --out."
+            )
         # A path that was written as relative, or with a variable, stays so.
         stored = (x for name, x in self.settings().items() if name.endswith(".path") and saved)
         self._written = {(self.path / expand_path(x)).resolve(): x for x in stored}

@@ -10,6 +10,7 @@ from mfng.errors import UserError
 from mfng.tables.table import Table, Value, spell
 
 MAX_CATEGORIES = 100
+_SAMPLED_ROWS = 100_000
 
 
 @dataclass
@@ -93,3 +94,22 @@ def blank_as_no(table: Table, column: int) -> Table:
     rows = table.with_blank_rows().rows  # in which nothing was ticked
     words = ["", *texts[:1]]
     return replace(table, cells=cells, words=table.words | {column: words}, rows=rows, blank=())
+
+
+def known_numbers(
+    table: Table, surveys: list[Survey], indices: list[int]
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The values and weights of some columns in use, without their gaps. A long table gives a
+    sample, and any values of a short list that the sample lacks.
+    """
+    if not indices:
+        return []
+    part = table.subset(table.spread(_SAMPLED_ROWS)).with_columns(table.columns[indices])
+    block = np.vstack([part.take(chunk) for chunk in part.chunks()]).astype(float)
+    weights = np.ones(len(part)) if part.row_weights is None else part.row_weights
+    found, slight = [], weights.max() * 1e-9
+    for index, cells in zip(indices, block.T, strict=True):
+        is_known = ~np.isnan(cells) & (weights > 0)
+        rare = np.setdiff1d(list(surveys[index].values or ()), cells[is_known])
+        found.append((np.r_[cells[is_known], rare], np.r_[weights[is_known], rare * 0 + slight]))
+    return found

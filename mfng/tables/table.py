@@ -61,6 +61,7 @@ class Table:
     spellings: dict[int, dict[float, str]] = field(default_factory=dict)  # such as "yes" for 1
     lines: np.ndarray | None = None
     categories: dict[int, list[Value]] = field(default_factory=dict)  # declared, seen or not
+    bins: dict[int, list[float]] = field(default_factory=dict)  # their edges
     frame: Any = None  # the DataFrame that it came from, if any
     text: Any = None  # the `Grid` of a text file or a sheet, likewise
     formats: dict[int, str] = field(default_factory=dict)  # of styled numbers, such as {}%

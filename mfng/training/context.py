@@ -27,6 +27,7 @@ class Registry:
     variables: Tree = field(default_factory=dict)
     updates: dict[Tensor, Tensor] = field(default_factory=dict)
     logged: Tree = field(default_factory=dict)
+    penalties: Tree = field(default_factory=dict)  # their strengths, such as "l1/W1"
     rows: Any = None  # the training set
     data_score: Tree | None = None  # its mean dE/dtheta, if that is known without a batch
 

@@ -47,8 +47,8 @@ class UpdateRule(Component):
         return parameters
 
 
-def _by_parameter(setting: float | Mapping[str, float], params: Tree) -> Mapping[str, float]:
-    """A single number applies to the weights, and not to the biases."""
+def strengths(setting: float | Mapping[str, float], params: Tree) -> Mapping[str, float]:
+    """Of a penalty, by parameter. A single number applies to the weights, and not to the biases."""
     if not isinstance(setting, Mapping):
         setting = {name: setting for name, parameter in params.items() if parameter.ndim > 1}
     return {name: value for name, value in setting.items() if value}
@@ -70,10 +70,13 @@ class Penalties(UpdateRule):
 
     def _add(self, vector: Tree, context: Context) -> Tree:
         params, graph = context.model.params, energy_graph(context.model)
-        for name, strength in _by_parameter(self.l1, params).items():
-            vector[name] += context.number(strength) * pt.sign(params[name])
-        for name, strength in _by_parameter(self.l2, params).items():
-            vector[name] += context.number(2 * strength) * params[name]
+        numbers = registry(context).penalties
+        for name, strength in strengths(self.l1, params).items():
+            numbers[f"l1/{name}"] = context.number(strength)
+            vector[name] += numbers[f"l1/{name}"] * pt.sign(params[name])
+        for name, strength in strengths(self.l2, params).items():
+            numbers[f"l2/{name}"] = context.number(strength)
+            vector[name] += 2 * numbers[f"l2/{name}"] * params[name]
         if (penalty := context.model.penalty(dict(graph.state))) is not None:
             slopes = pt.grad(penalty, list(params.values()), disconnected_inputs="ignore")
             for name, slope in zip(params, graph.at(slopes, context.positive), strict=True):

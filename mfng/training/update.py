@@ -1,6 +1,6 @@
 """A trainer's settings as a compiled update."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from mfng.training.rules import (
     Penalties,
     Recentering,
     UpdateRule,
+    strengths,
 )
 from mfng.training.settings import TrainerSettings
 
@@ -53,13 +54,14 @@ class Update:
             model, feed.data, rows.missing, settings.seed, fit_base(model, rows.moments)
         )
         registry(context).rows = None if rows_may_change else rows
-        with pytensor.config.change_flags(floatX=model.dtype):
+        # Noting where each variable was made would take a fifth of the time.
+        with pytensor.config.change_flags(floatX=model.dtype, traceback__limit=0):
             phases = settings.positive_phase, settings.negative_phase
             iteration(context, *phases, settings.direction, _rules(settings))
             for name, value in model.monitors(context.positive, context.negative).items():
                 context.log(name, value)
         asked = registry(context)
-        self.variables = asked.variables
+        self.variables, self._penalties = asked.variables, asked.penalties
         self.function = Function([context.rate, *feed.inputs], asked.logged, asked.updates)
         self.function.warm_up((0.0, *feed.arguments(0)), feed.updates_a_call)
 
@@ -67,6 +69,11 @@ class Update:
         """Updates from number ``first``, one a rate. Returns the sums of what they log."""
         calls = [(rate, *self.feed.arguments(update)) for update, rate in enumerate(rates, first)]
         return self.function.repeat(calls, self.feed.updates_a_call)
+
+    def penalize(self, kind: str, setting: float | Mapping[str, float]) -> None:
+        """Change "l1" or "l2" for parameters that had one, without building anything."""
+        for name, strength in strengths(setting, self.model.params).items():
+            self._penalties[f"{kind}/{name}"].set_value(np.asarray(strength, self.model.dtype))
 
     def state(self, prefix: str = "") -> Arrays:
         return {n: np.array(x.get_value()) for n, x in strip_prefix(self.variables, prefix).items()}

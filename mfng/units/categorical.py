@@ -21,6 +21,8 @@ class Categorical(Units):
         categories: How many values there are: one count, or one for each unit.
         packed: Give each unit only its own columns, so that a layer costs the sum of its counts.
             Otherwise all have as many as the largest, and a state reshapes to units by categories.
+        one_hot: If the data has 0/1 columns in place of each unit's one, how many for each. Where
+            that is one fewer than the categories, the last category is that none is on.
 
     Example:
         >>> import mfng
@@ -32,13 +34,27 @@ class Categorical(Units):
 
     value_kind = "categorical"
 
-    def __init__(self, categories: Count | Sequence[Count], packed: bool = False) -> None:
+    def __init__(
+        self,
+        categories: Count | Sequence[Count],
+        packed: bool = False,
+        one_hot: Sequence[Count] | None = None,
+    ) -> None:
         self._counts = np.atleast_1d(categories)
         self._is_shared = np.ndim(categories) == 0
         if not len(self._counts) or self._counts.max() < 2:
             raise SettingError("categories", "Categorical: 'categories' should be 2 or more.")
         self.columns_per_unit = int(self._counts.max())
         self._is_ragged = packed and len(set(self._counts)) > 1
+        self._one_hot = None if one_hot is None else np.array(one_hot)
+        if one_hot is not None and (
+            self._is_shared
+            or len(one_hot) != len(self._counts)
+            or not np.isin(self._counts - one_hot, (0, 1)).all()
+        ):
+            raise SettingError(
+                "one_hot", "Categorical: 'one_hot' should list each unit's count, or one fewer."
+            )
 
     def count_levels(self, size: int) -> list[int]:
         if not self._is_shared and len(self._counts) != size:
@@ -136,3 +152,8 @@ def unit_widths(units: Units, size: int) -> np.ndarray:
 def column_owners(units: Units, size: int) -> np.ndarray:
     """For each column of a state, its unit."""
     return np.repeat(np.arange(size), unit_widths(units, size))
+
+
+def one_hot_sizes(units: Units) -> np.ndarray | None:
+    """How many 0/1 columns of the data each unit stands for, if that is how it reads them."""
+    return units._one_hot if isinstance(units, Categorical) else None

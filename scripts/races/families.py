@@ -32,7 +32,8 @@ PEER = {
     "1000x2": ("--nchains 1000 --nsweeps 2 --sampler gibbs --lr 0.1", 200),
     "500x2": ("--nchains 500 --nsweeps 2 --sampler gibbs --lr 0.05", 300),
 }
-ENTRANTS = ["fit", "centered", *PEER]
+ENTRANTS = ["fit", "early", "centered", *PEER]
+EARLY_UPDATES = 200  # after which "early" ends the run of "fit"
 MARKS = (1 / 3, 1)  # shares of the peer's time, at each of which its last checkpoint is judged
 
 
@@ -65,13 +66,16 @@ def judge(model: mfng.Model, family: Path, train: Path, options: argparse.Namesp
     return found
 
 
-def _train_ours(train: Path, out: Path, sml_rate: float | None) -> dict:
+def _train_ours(name: str, train: Path, out: Path, sml_rate: float) -> dict:
     began = time.process_time()
-    if sml_rate:
-        trainer, _ = recipe(mfng.Alignment(train), None, Budget(None), 0)
-        replace(trainer, direction=mfng.SML(), learning_rate=sml_rate).train(out)
-    else:
+    if name == "fit":
         mfng.fit(train, out=out)
+    else:
+        changes = {
+            "early": {"callbacks": [mfng.FamilyStopping(None, 0, EARLY_UPDATES, 4, 1)]},
+            "centered": {"direction": mfng.SML(), "learning_rate": sml_rate},
+        }
+        replace(recipe(mfng.Alignment(train), None, Budget(None), 0)[0], **changes[name]).train(out)
     seconds = time.process_time() - began - compile_seconds()
     return {"seconds": seconds, "gb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6}
 
@@ -80,8 +84,8 @@ def train_ours(name: str, train: Path, folder: Path, options: argparse.Namespace
     """In a process of its own, to see its memory."""
     shutil.rmtree(folder, ignore_errors=True)
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        rate = options.sml_rate if name == "centered" else None
-        return {"models": {str(folder): pool.submit(_train_ours, train, folder, rate).result()}}
+        cost = pool.submit(_train_ours, name, train, folder, options.sml_rate).result()
+    return {"models": {str(folder): cost}}
 
 
 def train_peer(name: str, train: Path, folder: Path, options: argparse.Namespace) -> dict:

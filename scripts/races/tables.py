@@ -1,4 +1,4 @@
-"""mfng fit, with no options, against scikit-learn on benchmark tables."""
+"""mfng fit, with no options but a time budget, on binary benchmark tables."""
 
 import argparse
 import contextlib
@@ -12,17 +12,21 @@ import numpy as np
 import mfng
 from mfng.cli.main import main
 from mfng.evaluation.result import as_json
-from races.common import markdown, remembered
+from mfng.graph.function import compile_seconds
+from races.common import budget_seconds, markdown, remembered
 from races.libraries import as_model
 
 HIDDEN_SHARE = 0.2  # of the test cells, for imputation
+NAMES = ["nltcs", "dna", "accidents", "bnetflix", "bbc", "nips"]
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "folder", type=Path, help="with NAME.train.data, .valid.data and .test.data"
+        "folder", type=Path, help="with NAME.train.data, .valid.data and .test.data, maybe as .gz"
     )
-    parser.add_argument("--names", nargs="+", default=["nltcs", "dna"])
+    parser.add_argument("--names", nargs="+", default=NAMES)
+    parser.add_argument("--budget", type=float, default=1, help="in B, or 0 for a plain fit")
+    parser.add_argument("--sklearn", action="store_true", help="add its RBM, and race imputers")
 
 
 def command(*arguments: object) -> None:
@@ -69,31 +73,43 @@ def other_imputers(train: np.ndarray, valid: np.ndarray, test: np.ndarray) -> di
     return {"mode": mode, "knn": knn(best, test), "neighbours": best}
 
 
-def ours(file: Path, test: np.ndarray, out: Path) -> dict:
-    began = time.perf_counter()
-    command("fit", file, "--out", out)
-    seconds = time.perf_counter() - began
-    np.save(out / "gaps.npy", with_gaps(test))
-    command("impute", out, out / "gaps.npy", "--out", out / "filled.npy")
-    result = mfng.evaluate(mfng.load(out), test)
-    filled = np.load(out / "filled.npy")
-    return as_json(result) | {"error": error(filled, test), "seconds": seconds}
+def ours(file: Path, test: np.ndarray, out: Path, share: float) -> dict:
+    unit, began = budget_seconds(), time.perf_counter() - compile_seconds()
+    command("fit", file, "--out", out, *(["-t", share * unit] if share else []))
+    spent = (time.perf_counter() - compile_seconds() - began) / unit
+    model = mfng.load(out)
+    sizes = ", ".join(str(x.size) for x in model.layers if not x.visible)
+    chosen = f"{sizes} hidden" + ", couplings" * ("J" in model.params)
+    return as_json(mfng.evaluate(model, test)) | {"spent": spent, "B": unit, "chosen": chosen}
 
 
-def race(name: str, options: argparse.Namespace) -> list[str]:
-    files = [options.folder / f"{name}.{part}.data" for part in ("train", "valid", "test")]
-    parts, out = [np.loadtxt(file, np.float32, delimiter=",") for file in files], options.out
-    fit = remembered(out / f"{name}_fit.json", lambda: ours(files[0], parts[2], out / name))
+def against_sklearn(name: str, parts: list[np.ndarray], out: Path) -> list[str]:
     rbm = remembered(out / f"{name}_rbm.json", lambda: best_rbm(*parts))
     others = remembered(out / f"{name}_imputers.json", lambda: other_imputers(*parts))
+    filled = mfng.impute(mfng.load(out / name), with_gaps(parts[2]))
     return [
-        name, f"{fit['seconds']:.0f}", f"{fit['log_likelihood']:.3f}",
-        f"{rbm['score']:.3f} ({rbm['setting']})", f"{fit['error']:.1%}",
+        f"{rbm['score']:.3f} ({rbm['setting']})", f"{error(np.asarray(filled), parts[2]):.1%}",
         f"{others['knn']:.1%} ({others['neighbours']} neighbours)", f"{others['mode']:.1%}",
     ]  # fmt: skip
 
 
+def race(name: str, options: argparse.Namespace) -> list[str]:
+    files = [min(options.folder.glob(f"{name}.{x}.data*")) for x in ("train", "valid", "test")]
+    parts, out = [np.loadtxt(file, np.float32, delimiter=",") for file in files], options.out
+    fit = remembered(
+        out / f"{name}_fit.json", lambda: ours(files[0], parts[2], out / name, options.budget)
+    )
+    score = f"{fit['log_likelihood']:.3f} ± {fit['log_z_stderr'] or 0:.3f}"
+    line = [
+        name,
+        f"{fit['spent']:.2f}",
+        fit["chosen"],
+        score + ", unreliable" * (not fit["reliable"]),
+    ]
+    return line + (against_sklearn(name, parts, out) if options.sklearn else [])
+
+
 def run(options: argparse.Namespace) -> str:
-    header = ["Table", "Seconds to fit", "Test likelihood", "BernoulliRBM"]
-    header += ["Cells filled wrongly", "KNNImputer", "Column mode"]
+    others = ["BernoulliRBM", "Cells filled wrongly", "KNNImputer", "Column mode"]
+    header = ["Table", "B", "Chosen", "Test likelihood", *others * options.sklearn]
     return markdown(header, [race(name, options) for name in options.names])

@@ -12,7 +12,7 @@ from pytensor.tensor import TensorType
 from pytensor.tensor.basic import Alloc, MakeVector, ScalarFromTensor, TensorFromScalar
 from pytensor.tensor.blockwise import Blockwise
 from pytensor.tensor.elemwise import DimShuffle, Elemwise
-from pytensor.tensor.math import Dot, Sum
+from pytensor.tensor.math import Dot, Max, Sum
 from pytensor.tensor.shape import Reshape, Shape, Shape_i, SpecifyShape
 from pytensor.tensor.signal.conv import AbstractConvolveNd
 from pytensor.tensor.subtensor import Subtensor, indices_from_subtensor
@@ -48,6 +48,16 @@ def _softplus(x: Any) -> Any:
     return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
 
 
+def _sum_of_few(x: Any) -> Any:
+    """Over the last of three axes, along which NumPy reduces ten times slower if it is short."""
+    flat = x.reshape(x.shape[0] * x.shape[1], x.shape[2])
+    return (flat @ np.ones(x.shape[2], x.dtype)).reshape(x.shape[:2])
+
+
+def _max_of_few(x: Any) -> Any:
+    return np.ascontiguousarray(x.transpose(2, 0, 1)).max(axis=0)
+
+
 def _convolve(signal: Any, kernel: Any, is_full: Any, dimensions: int) -> Any:
     """PyTensor would loop over the leading axes in Python."""
     from scipy.signal import fftconvolve  # slow to import
@@ -64,6 +74,10 @@ def _perform(node: Apply, *values: Any) -> list[Any]:
     node.op.perform(node, inputs, outputs)
     pairs = zip(outputs, node.outputs, strict=True)
     return [np.asarray(y, x.dtype) if isinstance(x.type, TensorType) else y for [y], x in pairs]
+
+
+def _is_cube(x: Any) -> bool:
+    return bool(x.ndim == 3 and x.dtype == "float32")
 
 
 def is_square(step: Step, steps: Steps) -> bool:
@@ -142,6 +156,8 @@ class Forms:
                 if is_plain and op.new_order in _SHUFFLES:
                     return first + _SHUFFLES[op.new_order]
                 return self.call(shuffled, first, op.new_order)
+            case Sum() | Max() if is_native and op.axis == (2,) and _is_cube(step.node.inputs[0]):
+                return self.call(_sum_of_few if isinstance(op, Sum) else _max_of_few, first)
             case Sum():
                 return self.call(np.add.reduce, first, op.axis, repr(dtype))
             case Dot() if all(x.dtype == dtype for x in step.node.inputs):
