@@ -25,15 +25,16 @@ _HELD_OUT, _MOST_HELD_OUT, _LEAST_HELD_OUT = 0.04, 200, 5
 _PRIOR, _MOST_L2 = 0.8, 0.01  # l2 is the first over the effective number; the rate bears no more
 _TARGET = 0.952  # a little over the field's 0.95, for the noise of its estimate
 _TRAINING_SHARE = 0.7  # of a time budget; the rest goes to the looks
+_SHORT = 1200  # sites times letters
 
 
-def _potts(sites: int, units: Categorical) -> dict[str, Any]:
+def _potts(sites: int, units: Categorical, length: float) -> dict[str, Any]:
     return {
         "model": BoltzmannMachine(sites, units=units),
         "positive_phase": AllRows(),
         "negative_phase": PersistentChains(768, 2),
         "direction": KroneckerNaturalGradient(damping=0.17),
-        "learning_rate": 0.4,
+        "learning_rate": round(0.4 / length**0.75, 3),
         "batch_size": 48,  # only the metric reads the batch
         "updates": 3844,
     }
@@ -63,16 +64,18 @@ def recipe(
     share *= share * int(count) >= _LEAST_HELD_OUT
     train, valid = (replace(family, held_out=share, part=x, seed=seed) for x in ("train", "valid"))
     units, seconds = Categorical(len(letters)), budget.share(_TRAINING_SHARE)
-    own = _with_hidden(sites, units, sizes) if sizes else _potts(sites, units)
+    # With a short family's settings, a long one freezes: its persistent chains fit the data,
+    # and fresh ones never find them.
+    length = max(sites * len(letters) / _SHORT, 1)
+    own = _with_hidden(sites, units, sizes) if sizes else _potts(sites, units, length)
+    prior, first_look = (_PRIOR / 10, 1000) if sizes else (_PRIOR * length**3, round(320 / length))
     # The user's weights may be on any scale.
     size = effective if family.weights is None else effective**2 / float(weights @ weights)
-    stopping = FamilyStopping(
-        valid if share else None, 1 if seconds else _TARGET, 1000 if sizes else 320
-    )
+    stopping = FamilyStopping(valid if share else None, 1 if seconds else _TARGET, first_look)
     trainer = Trainer(
         train,
         **own,
-        l2=float(f"{min(_PRIOR / size / (10 if sizes else 1), _MOST_L2):.2g}"),
+        l2=float(f"{min(prior / size, _MOST_L2):.2g}"),
         schedule=Linear(end=1, warmup=0.03 if seconds else 0.004),
         averaging=4,
         time_budget=seconds,

@@ -99,7 +99,7 @@ def race(name: str, options: argparse.Namespace) -> list[str]:
     fit = remembered(
         out / f"{name}_fit.json", lambda: ours(files[0], parts[2], out / name, options.budget)
     )
-    score = f"{fit['log_likelihood']:.3f} ± {fit['log_z_stderr'] or 0:.3f}"
+    score = f"{fit['log_likelihood']:.3f} ± {fit.get('log_z_stderr', 0):.3f}"
     line = [
         name,
         f"{fit['spent']:.2f}",
