@@ -52,3 +52,12 @@ def test_a_format_2_run_resumes(cli, tmp_path):
     shutil.copytree(FORMAT_2 / "table_run", tmp_path / "run")
     result = cli("train", "run/config.yaml", "--resume", "--set", "updates=12")
     assert "Resuming at update 8" in result.err and "12 updates" in result.out
+
+
+def test_a_format_2_fit_keeps_its_bins_and_resumes(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("mfng.fitting.search._SEARCH_SECONDS", (0.1, 0.1))
+    shutil.copytree(FORMAT_2, tmp_path, dirs_exist_ok=True)
+    expected = json.loads((FORMAT_2 / "scores.json").read_text())["fit_run"]
+    score = mfng.evaluate(mfng.load("fit_run"), "rows.csv").log_likelihood
+    assert score == pytest.approx(expected, abs=1e-5)
+    assert "after 2 trials" in cli("fit", "rows.csv", "--hidden=2", "--out=fit_run", "--resume").err
