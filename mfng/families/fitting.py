@@ -32,7 +32,7 @@ def _potts(sites: int, units: Categorical, length: float) -> dict[str, Any]:
     return {
         "model": BoltzmannMachine(sites, units=units),
         "positive_phase": AllRows(),
-        "negative_phase": PersistentChains(768, 2),
+        "negative_phase": PersistentChains(768, round(2 * length)),
         "direction": KroneckerNaturalGradient(damping=0.17),
         "learning_rate": round(0.4 / length**0.75, 3),
         "batch_size": 48,  # only the metric reads the batch
@@ -71,7 +71,13 @@ def recipe(
     prior, first_look = (_PRIOR / 10, 1000) if sizes else (_PRIOR * length**3, round(320 / length))
     # The user's weights may be on any scale.
     size = effective if family.weights is None else effective**2 / float(weights @ weights)
-    stopping = FamilyStopping(valid if share else None, 1 if seconds else _TARGET, first_look)
+    stopping = FamilyStopping(
+        valid if share else None,
+        1 if seconds else _TARGET,
+        first_look,
+        chains=round(2000 / length**0.5),
+        sweeps=min(round(40 * length), 200),
+    )
     trainer = Trainer(
         train,
         **own,

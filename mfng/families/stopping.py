@@ -26,7 +26,7 @@ STANDARD_CHAINS = 10_000
 _GROWTH = 1.5
 _AIS_CHAINS, _AIS_STEPS = 32, 400
 _PATIENCE = 2  # looks without a gain, since one is as noisy as a late gain is large
-_LEAST_PEARSON_GAIN = 0.002
+_LEAST_PEARSON_GAIN, _MOST_PEARSON_LOSS = 0.002, 0.01
 _LEAST_GAIN, _MOST_LOSS = 0.002, 0.03  # nats a site
 
 
@@ -63,7 +63,7 @@ class FamilyStopping(Callback):
 
     `pearson` is between the two-site correlations of the data and of fresh chains, as 10,000 of
     them would give it. The run stops when that reaches the target, when neither figure has gained
-    for two looks, or when the likelihood has fallen by 0.03 nats a site.
+    for two looks, or when it has fallen by 0.01, or the likelihood by 0.03 nats a site.
 
     Args:
         dataset: Held-out sequences. Without them, only the correlations count.
@@ -91,6 +91,8 @@ class FamilyStopping(Callback):
         self.state.update(pearson=max(pearson, before), best=max(score, best))
         if pearson >= self.target:
             return f"the Pearson of the correlations has reached {self.target:g}"
+        if pearson < before - _MOST_PEARSON_LOSS:  # fresh chains no longer mix
+            return "the Pearson of the correlations is falling"
         if score < best - _MOST_LOSS * sites:
             return "the held-out likelihood is falling"
         is_gaining = pearson > before + _LEAST_PEARSON_GAIN or score > best + _LEAST_GAIN * sites
