@@ -137,6 +137,21 @@ def test_from_an_alignment_to_every_answer(cli, tmp_path, native):
     )
 
 
+@pytest.mark.parametrize(
+    ("looks", "cause"),
+    [
+        ([(0.9, -80), (0.96, -90)], "has reached 0.95"),
+        ([(0.92, -80), (0.915, -79), (0.905, -78)], "correlations is falling"),
+        ([(0.8, -80), (0.85, -81), (0.9, -82)], "likelihood is falling"),
+        ([(0.9, -80), (0.9, -80), (0.9, -79), (0.9, -79), (0.9, -79)], "neither"),
+    ],
+)
+def test_reasons_to_stop(looks, cause):
+    stopping = mfng.FamilyStopping()
+    *earlier, last = (stopping._reason(*look, sites=50) for look in looks)
+    assert not any(earlier) and cause in last
+
+
 def test_hidden_units_make_an_rbm(tmp_path, native):
     write_family(tmp_path / "rna.fasta", 100)
     model = mfng.fit(tmp_path / "rna.fasta", hidden=4, time_budget=1)
