@@ -13,12 +13,13 @@ from mfng.evaluation.verdict import bennett
 from mfng.families.alphabets import require_alphabet
 from mfng.families.correlations import correlations, fresh_chains
 from mfng.graph.lock import exclusive
-from mfng.model import Model
+from mfng.model import Model, arrays_of, set_arrays
 from mfng.progress import log
 from mfng.sampling.annealing import Annealer, schedule
 from mfng.sampling.base_model import fit_base
 from mfng.sampling.bounds import MeanFieldBound
 from mfng.sampling.paths import anneal_both_ways
+from mfng.storage.archive import strip_prefix, with_prefix
 from mfng.tables.table import Dataset, table_of
 from mfng.training.callback import Callback, Run, check_callback, is_due
 
@@ -28,6 +29,8 @@ _AIS_CHAINS, _AIS_STEPS = 32, 400
 _PATIENCE = 2  # looks without a gain, since one is as noisy as a late gain is large
 _LEAST_PEARSON_GAIN, _MOST_PEARSON_LOSS = 0.002, 0.01
 _LEAST_GAIN, _MOST_LOSS = 0.002, 0.03  # nats a site
+_KEPT = ("update", "pearson", "valid_log_likelihood")
+_FALLING = "the Pearson of the correlations is falling"  # as fresh chains cease to mix
 
 
 class _Judge:
@@ -42,9 +45,10 @@ class _Judge:
     def pearson(self, codes: np.ndarray) -> float:
         """What the standard number of chains would give. Two halves tell signal from noise."""
         one, other = (correlations(x, self.letters) for x in np.array_split(codes, 2))
-        noise = np.sum((one - other) ** 2) / 4 * len(codes) / STANDARD_CHAINS
+        noise = (one @ one + other @ other - 2 * (one @ other)) / 4 * len(codes) / STANDARD_CHAINS
         norms = max(float(one @ other + noise), 0) * float(self.data @ self.data)
-        return min(float(self.data @ (one + other)) / 2 / math.sqrt(norms), 1) if norms else 0.0
+        product = float(self.data @ one + self.data @ other) / 2
+        return min(product / math.sqrt(norms), 1) if norms else 0.0
 
     def held_out(self, codes: np.ndarray, seed: int) -> float:
         """By one short run of AIS each way, which is enough to see the trend."""
@@ -63,7 +67,8 @@ class FamilyStopping(Callback):
 
     `pearson` is between the two-site correlations of the data and of fresh chains, as 10,000 of
     them would give it. The run stops when that reaches the target, when neither figure has gained
-    for two looks, or when it has fallen by 0.01, or the likelihood by 0.03 nats a site.
+    for two looks, or when the likelihood has fallen by 0.03 nats a site. If the Pearson has
+    fallen by 0.01, it stops too, and the result is the model that had the highest.
 
     Args:
         dataset: Held-out sequences. Without them, only the correlations count.
@@ -91,8 +96,8 @@ class FamilyStopping(Callback):
         self.state.update(pearson=max(pearson, before), best=max(score, best))
         if pearson >= self.target:
             return f"the Pearson of the correlations has reached {self.target:g}"
-        if pearson < before - _MOST_PEARSON_LOSS:  # fresh chains no longer mix
-            return "the Pearson of the correlations is falling"
+        if pearson < before - _MOST_PEARSON_LOSS:
+            return _FALLING
         if score < best - _MOST_LOSS * sites:
             return "the held-out likelihood is falling"
         is_gaining = pearson > before + _LEAST_PEARSON_GAIN or score > best + _LEAST_GAIN * sites
@@ -116,8 +121,19 @@ class FamilyStopping(Callback):
             line["valid_log_likelihood"] = score = judge.held_out(codes, run.update)
             text = f", held-out about {score:.2f}"
         log.info("Update %d: Pearson %.3f%s", run.update, line["pearson"], text)
-        if (reason := self._reason(line["pearson"], score, codes.shape[1])) and not run.finished:
+        if line["pearson"] > self.state.get("pearson", -1):
+            self.state.update(with_prefix(arrays_of(model), "model/"))
+            self.state.update({f"kept/{x}": line[x] for x in _KEPT if x in line})
+        reason = self._reason(line["pearson"], score, codes.shape[1])
+        self.state["has_fallen"] = reason == _FALLING
+        if reason == _FALLING:
+            line |= {f"best_{x}": float(y) for x, y in strip_prefix(self.state, "kept/").items()}
+        if reason and not run.finished:
             run.stop(reason)
+
+    def finish(self, run: Run) -> None:
+        if self.state.get("has_fallen"):
+            set_arrays(run.model, strip_prefix(self.state, "model/"))
 
 
 @is_due.register
