@@ -137,6 +137,19 @@ def test_from_an_alignment_to_every_answer(cli, tmp_path, native):
     )
 
 
+def test_dots_outside_columns_of_insertions_are_gaps(tmp_path):
+    assert read(tmp_path, ">a\nMK.LAE\n>b\nMKVL.E\n")[0] == {"a": "MK-LAE", "b": "MKVL-E"}
+    assert read(tmp_path, ">a\nMK.LE\n>b\nMKvLE\n\0", "x.a3m")[0] == {"a": "MKLE", "b": "MKLE"}
+
+
+def test_an_alignment_is_not_taken_for_a_table(cli, tmp_path):
+    for name in ("rna.txt", "rna.fasta"):
+        write_family(tmp_path / name, 5)
+    assert "suffix .fasta" in cli("fit", "rna.txt", status=2).err
+    with pytest.raises(mfng.UserError, match="is none"):
+        mfng.impute(mfng.BoltzmannMachine(12, units=mfng.Categorical(5)), tmp_path / "rna.fasta")
+
+
 @pytest.mark.parametrize(
     ("looks", "cause"),
     [

@@ -67,6 +67,13 @@ def test_a_bin_spreads_no_more_than_its_probability(seed):
     assert (totals < 1.001).all() and (totals > 0.95).all()
 
 
+def test_a_count_between_rare_ones_is_no_surprise():
+    values = np.repeat([0.0, 1, 2, 4], [200, 150, 3, 1])
+    bins = learn_bins([0.5, 1.5, 3.5], values, np.ones(len(values)))
+    between, negative = bins.log_within(np.array([3.0, -1]))
+    assert between > -6 and negative < -12
+
+
 def test_samples_keep_range_precision_spike_and_histogram(fitted):
     data, drawn = people(1500), mfng.sample(fitted, 1500, steps=30)
     assert drawn.dtypes.tolist() == data.dtypes.tolist()
@@ -153,6 +160,9 @@ def test_grouped_columns_match_enumeration():
     is_valid = (every[:, :3].sum(axis=1) == 1) & (every[:, 4:].sum(axis=1) < 2)
     assert logsumexp(scores[is_valid]) == pytest.approx(0, abs=1e-3)
     assert np.isfinite(scores).all() and logsumexp(scores[~is_valid]) < -9
+
+    with pytest.raises(mfng.UserError, match="one-hot"):
+        mfng.sample(model, 1, given={1: 1, 2: 1})
 
     partly = np.array([[0, np.nan, np.nan, 1, np.nan, 0]])
     fits = is_valid & ((every == partly) | np.isnan(partly)).all(axis=1)

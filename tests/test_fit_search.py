@@ -90,9 +90,16 @@ def test_a_timed_fit_tries_couplings_and_its_config_trains(cli, rows):
     cli("train", "run/config.yaml", "--dry-run")
 
 
-def test_a_budget_bounds_the_trials_and_the_last_run(rows, monkeypatch):
-    """On a clock that ticks once an update."""
-    clock, run = SimpleNamespace(now=0.0), Update.run
+@pytest.mark.parametrize("setting_up", [0, 200])
+def test_a_budget_bounds_the_trials_and_the_last_run(rows, monkeypatch, setting_up):
+    """On a clock that ticks once an update. A slow start still leaves time to train."""
+    clock, run, start = SimpleNamespace(now=0.0), Update.run, bench.start_model
+
+    def slow_start(trainer):
+        clock.now += setting_up
+        return start(trainer)
+
+    monkeypatch.setattr(bench, "start_model", slow_start)
     clock.perf_counter = lambda: clock.now
 
     def ticking(*arguments):
@@ -104,7 +111,7 @@ def test_a_budget_bounds_the_trials_and_the_last_run(rows, monkeypatch):
         monkeypatch.setattr(f"mfng.{module}.time", clock)
     monkeypatch.setattr("mfng.fitting.budget.compile_seconds", lambda: 0)
     mfng.fit(rows, hidden=3, time_budget=100)
-    assert 30 < clock.now <= 100
+    assert 29 < clock.now - setting_up <= (31 if setting_up else 100)
 
 
 def test_a_bad_folder_is_found_before_any_trial(cli, rows, monkeypatch, tmp_path):

@@ -36,7 +36,7 @@ def summarize(out: Path, lines: list[dict[str, Any]]) -> str:
             part = key.removesuffix("_log_likelihood").replace("_", " ")
             text.append(
                 f"{part} log-likelihood: {value:.2f} nats a row "
-                f"({last.get('likelihood_kind')}{doubt})"
+                f"({last.get('likelihood_kind', 'a quick estimate')}{doubt})"
             )
     return "\n".join(text)
 

@@ -110,7 +110,8 @@ def learn_bins(edges: list[float], values: np.ndarray, weights: np.ndarray) -> B
     high = np.minimum(most + margin, [*edges, most[-1] + step / 2])
     # A new value falls beside a bin's about as often as one of them would be the outermost.
     is_apart = np.r_[least[0] != 0, low[1:] > high[:-1] + step, True]
-    leak = np.where((is_apart[:-1] | is_apart[1:]) & ~is_point, 1 / (counts + 2), STRAY)
+    is_spike = is_point & (shares >= SPIKE_SHARE)
+    leak = np.where((is_apart[:-1] | is_apart[1:]) & ~is_spike, 1 / (counts + 2), STRAY)
 
     def quantiles(own: np.ndarray, weights: np.ndarray) -> list[float]:
         count = min(len(own), _KEPT_VALUES) if np.ptp(own) else 1

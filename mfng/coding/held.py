@@ -1,14 +1,18 @@
 """A few columns held at values, as one row whose other cells are missing."""
 
+import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from mfng.coding.bins import STRAY
 from mfng.coding.columns import Column, column_labels, model_columns
-from mfng.coding.rows import Rows, list_values
+from mfng.coding.rows import Rows, list_values, log_within
 from mfng.errors import UserError
 from mfng.model import Model
+from mfng.progress import log
 from mfng.tables.frames import from_texts
 from mfng.tables.table import Table
 from mfng.tables.text.numbers import MISSING
@@ -42,9 +46,15 @@ def read_held(model: Model, assignments: Iterable[tuple[Any, Any]]) -> Rows:
     table = from_texts(texts, source, names=labels)
     rows = Rows(table.with_columns([x.position for x in columns]), model, ticks=False)
     for column, value in zip(columns, rows.numbers([0], levels=True)[0], strict=True):
+        label = labels[column.position]
         if column.bins and column.bins.are_levels and value == value and value not in column.values:
             raise UserError(
                 f"{source}: {value:g} is none of the levels {', '.join(list_values(column))} of "
-                f"column '{labels[column.position]}'. Give one of them, or a range."
+                f"column '{label}'. Give one of them, or a range."
             )
+        if column.bins and (value < column.bins.low[0] or value > column.bins.high[-1]):
+            log.warning("%s=%g is beyond the training data, and acts as its extreme.", label, value)
+    unbinned = [replace(column, bins=None) for column in columns]
+    if log_within(rows.layers, unbinned, rows.numbers([0]))[0] < math.log(STRAY):
+        raise UserError(f"{source} break the rule of a one-hot group. Turn one of its columns on.")
     return rows

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -26,6 +27,11 @@ from mfng.tables.table import Binarize, Dataset, Table, refuse_if_too_large, sel
 ColumnKey = pydantic.StrictStr | Annotated[pydantic.StrictInt, pydantic.Field(ge=1)]
 
 _NOT_TABLES = (".yaml", ".yml", ".json", ".jsonl", ".html", ".xml", ".py", ".pdf", ".xls", ".ods")
+
+
+def _is_fasta(path: Path) -> bool:
+    with path.open("rb") as stream:
+        return bool(re.match(rb">.*\n[A-Za-z.-]{10,}\r?\n", stream.read(100_000)))
 
 
 def _flattened(cells: np.ndarray, axis: Sequence[int] | None, source: str) -> np.ndarray:
@@ -231,6 +237,8 @@ class File(_Selection):
             return self._select(read_workbook(path, self.key, self.header, self.transpose))
         elif is_idx(path):
             cells = read_idx(path)
+        elif _is_fasta(path):
+            raise UserError(f"{path} looks like an alignment. Give it the suffix .fasta.")
         else:
             from mfng.tables.text.reader import read_text  # whose libraries are slow to import
 

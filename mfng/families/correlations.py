@@ -1,5 +1,7 @@
 """The field's measure of fit: connected two-site correlations, of fresh chains and of the data."""
 
+import math
+
 import numpy as np
 import scipy.sparse
 
@@ -7,6 +9,7 @@ from mfng.sampling.annealing import Annealer
 from mfng.sampling.base_model import BaseArrays
 from mfng.sampling.draw import decode
 
+STANDARD_CHAINS = 10_000
 _CHAINS_A_CALL = 1000
 
 
@@ -36,6 +39,16 @@ def pearson(left: np.ndarray, right: np.ndarray) -> float:
     """Connected correlations have a mean of zero."""
     norm = float(np.linalg.norm(left) * np.linalg.norm(right))
     return float(left @ right) / norm if norm else 0.0
+
+
+def standard_pearson(data: np.ndarray, codes: np.ndarray, letters: int) -> float:
+    """What the standard number of chains like these would give, against the data's correlations.
+    Two halves tell signal from noise.
+    """
+    one, other = (correlations(x, letters) for x in np.array_split(codes, 2))
+    noise = (one @ one + other @ other - 2 * (one @ other)) / 4 * len(codes) / STANDARD_CHAINS
+    norms = max(float(one @ other + noise), 0) * float(data @ data)
+    return min(float(data @ one + data @ other) / 2 / math.sqrt(norms), 1) if norms else 0.0
 
 
 def fresh_chains(

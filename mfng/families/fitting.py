@@ -104,9 +104,12 @@ def _fit_family(family: Alignment, request: Request) -> Model:
             "Every site of an alignment is categorical. Leave out categorical and real."
         )
     budget = request.budget
-    if request.resume and request.out and not budget.seconds:
-        seconds = next(iter(stored_budgets(request.out)), None)
-        budget = Budget(seconds and seconds / _TRAINING_SHARE)
+    for seconds in stored_budgets(request.out)[:1] if request.resume and request.out else ():
+        if budget.seconds and not seconds:
+            raise UserError(
+                f"The fit in {request.out} began without -t. Resume it so, or choose another --out."
+            )
+        budget = budget if budget.seconds else Budget(seconds and seconds / _TRAINING_SHARE)
     trainer, data = recipe(family, request.sizes, budget, request.seed)
     log.info("Read %s", data)
     last = trainer.train(request.out, request.resume)[-1]

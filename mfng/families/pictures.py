@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 from mfng.coding.rows import Rows
-from mfng.families.correlations import correlations, one_hot, pearson
+from mfng.families.correlations import STANDARD_CHAINS, correlations, one_hot, standard_pearson
 from mfng.plots.style import panels
 
 MIN_SEPARATION = 5
@@ -67,7 +67,8 @@ def comparison(rows: Rows, samples: np.ndarray) -> Figure:
     shown = np.argsort(-abs(data) - abs(model))[:_POINTS]
     pairs.scatter(data[shown], model[shown], s=3, alpha=0.4, lw=0)
     pairs.axline((0, 0), slope=1, c="0.5", lw=1)
-    title = f"Two-site correlations: Pearson {pearson(data, model):.3f}"
+    pearson = standard_pearson(data, samples, letters)
+    title = f"Two-site correlations\nPearson {pearson:.3f}, as for {STANDARD_CHAINS:,} samples"
     pairs.set(title=title, xlabel="natural sequences", ylabel=f"{len(samples):,} samples")
 
     natural = one_hot(codes, letters)

@@ -19,6 +19,9 @@ SUFFIXES = (
 )
 MAX_CHARACTERS = 10**9
 _INSERTIONS = str.maketrans("", "", string.ascii_lowercase + ".")
+_SHAPE = str.maketrans(
+    dict.fromkeys(string.ascii_lowercase, ".") | dict.fromkeys(string.ascii_uppercase, "-")
+)
 _ANNOTATIONS = ("ss_pred", "ss_conf", "ss_dssp", "sa_dssp")  # HH-suite writes them as sequences
 
 
@@ -30,6 +33,7 @@ def read_text(path: Path) -> str:
         raise UserError(f"{path} cannot be read: {error}. Check the file.") from None
     if len(text) > MAX_CHARACTERS:
         raise UserError(f"{path} is over the limit of {MAX_CHARACTERS:,} characters.")
+    text = text.replace("\n\0", "\n")  # MMseqs2 ends each alignment so
     if "\0" in text:
         raise UserError(f"{path} is not plain text. Save it as UTF-8.")
     return text
@@ -68,8 +72,10 @@ def _fasta(text: str, path: Path) -> tuple[list[str], list[str]]:
     names, whole = map(list, zip(*records, strict=True))
     matches = [x.translate(_INSERTIONS) for x in whole]
     # Small letters and dots are insertions, unless only counting them lines the sequences up.
-    has_capitals = any(x.strip("-") for x in matches)
-    if not has_capitals or len(set(map(len, matches))) > len(set(map(len, whole))) == 1:
+    # A2M has its dots in columns of insertions. Elsewhere, they are gaps.
+    has_capitals, has_dots = any(x.strip("-") for x in matches), any("." in x for x in whole)
+    shapes = {x.translate(_SHAPE) for x in whole} if has_dots else set(map(len, matches))
+    if not has_capitals or len(shapes) > len(set(map(len, whole))) == 1:
         return names, [x.upper() for x in whole]
     if matches != whole:
         log.warning("%s: insertions, which are small letters and dots, are left out.", path)

@@ -11,7 +11,7 @@ from mfng.component import Count, Fraction
 from mfng.evaluation.exact import Enumeration
 from mfng.evaluation.verdict import bennett
 from mfng.families.alphabets import require_alphabet
-from mfng.families.correlations import correlations, fresh_chains
+from mfng.families.correlations import correlations, fresh_chains, standard_pearson
 from mfng.graph.lock import exclusive
 from mfng.model import Model, arrays_of, set_arrays
 from mfng.progress import log
@@ -23,7 +23,6 @@ from mfng.storage.archive import strip_prefix, with_prefix
 from mfng.tables.table import Dataset, table_of
 from mfng.training.callback import Callback, Run, check_callback, is_due
 
-STANDARD_CHAINS = 10_000
 _GROWTH = 1.5
 _AIS_CHAINS, _AIS_STEPS = 32, 400
 _PATIENCE = 2  # looks without a gain, since one is as noisy as a late gain is large
@@ -43,12 +42,7 @@ class _Judge:
         self.annealer, self.weigh = Annealer(model), Enumeration(model, conditional=True)
 
     def pearson(self, codes: np.ndarray) -> float:
-        """What the standard number of chains would give. Two halves tell signal from noise."""
-        one, other = (correlations(x, self.letters) for x in np.array_split(codes, 2))
-        noise = (one @ one + other @ other - 2 * (one @ other)) / 4 * len(codes) / STANDARD_CHAINS
-        norms = max(float(one @ other + noise), 0) * float(self.data @ self.data)
-        product = float(self.data @ one + self.data @ other) / 2
-        return min(product / math.sqrt(norms), 1) if norms else 0.0
+        return standard_pearson(self.data, codes, self.letters)
 
     def held_out(self, codes: np.ndarray, seed: int) -> float:
         """By one short run of AIS each way, which is enough to see the trend."""

@@ -1,6 +1,7 @@
 """The run folder of a `fit`: at any time a usable model, and the search's state to go on from."""
 
 import contextlib
+import math
 import shutil
 import zlib
 from collections.abc import Iterator
@@ -58,7 +59,7 @@ class FitFolder:
                 )
         model = model_from_archive(header, arrays, str(self.path / STATE))
         self.search.restore(header["search"], model, arrays["held_out"])
-        self.search.budget.charge(header["spent"])
+        self.search.budget.charge(min(header["spent"], header["seconds"] or math.inf))
         is_longer = (self.search.budget.seconds or 0) > (header["seconds"] or 0)
         self.is_finished = header["finished"] and not is_longer
         log.info("Resuming after %d trials", self.search.trials)

@@ -30,6 +30,7 @@ _LEAST_STRETCHES = 12  # that a wide table gets the time for, even so
 _FIRST_UPDATES = (250, 1000)
 # Shares of a time budget: for the search, for a first trial, and for building another model.
 _SEARCH_SHARE, _FIRST_SHARE, _BUILDING_SHARE = 0.7, 0.04, 0.07
+_LEAST_TRAINING_SHARE = 0.3  # even if building the graphs has taken the whole budget
 _HOPE, _LEAST_HOPE = 0.03, 2e-4  # shares of the gain over independent columns
 _SCORED_TRAINING_ROWS = 2000
 _BOLD_RATE = 0.15  # for a TableMachine
@@ -67,6 +68,7 @@ class Search:
         barred = ["wider"] * (hidden is not None) + ["deeper"] * (not is_free)
         self.hopes, self.trials, self.work = Hopes(barred, {SAME: 1e9}), 0, 0.0
         self.best: Trial | None = None
+        self._trained = 0.0  # the seconds of `work` that went on updates
         model = (plain := self.starts[0]).model(plan)
         self.coding = history(model).coding = Rows(plan.table, model, learn=True).coding
         self._train_rows, valid = Rows(self.train, model), Rows(self.valid, model)
@@ -85,6 +87,7 @@ class Search:
             "hopes": vars(self.hopes),
             "trials": self.trials,
             "work": self.work,
+            "trained": self._trained,
             "best": self.best and {"recipe": asdict(self.best.recipe), "work": self.best.work},
         }
 
@@ -94,6 +97,7 @@ class Search:
 
         self.starts, self.hopes = list(map(recipe, state["starts"])), Hopes(**state["hopes"])
         self.trials, self.work = state["trials"], state["work"]
+        self._trained = state.get("trained", 0.0)
         self.best = Trial(recipe(state["best"]["recipe"]), model, per_row, state["best"]["work"])
 
     def _score(self, trial: Trial) -> float:
@@ -145,6 +149,7 @@ class Search:
         else:
             self._scoring = self.budget.spent() - before - trial.work
         self.work += trial.work + self._scoring
+        self._trained += trial.work
         score, left = self._score(trial), tqdm.format_interval(self._seconds_left(trial))
         log.info("%s: held-out %.3f; at most about %s left", trial.recipe, score, left)
         gain = score - self._score(self.best) if self.best else math.inf
@@ -222,6 +227,10 @@ class Search:
         )
         if seconds is None:
             return recipe.trainer(dataset, self.plan, self.seed)
+        owed = round(_LEAST_TRAINING_SHARE * (self.budget.seconds or 0) - self._trained, 2)
+        if owed > seconds:
+            log.warning("Setting up took most of the time budget, so the fit runs a little over.")
+            seconds = owed
         is_gaining = self.hopes.hopes.get(LONGER, 1) > 0
         return recipe.trainer(
             dataset,

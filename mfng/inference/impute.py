@@ -13,6 +13,8 @@ from mfng.coding.values import columns_as_read, to_frame, to_series
 from mfng.component import Count, Natural, checked
 from mfng.datasets.sources import Array, File, as_dataset
 from mfng.energy.checks import check_model
+from mfng.errors import UserError
+from mfng.formats import DATASETS
 from mfng.inference.files import Fill, filled_array, refuse_words_in_array, write_filled
 from mfng.model import Model
 from mfng.progress import log
@@ -121,6 +123,11 @@ def impute(
         ['blue']
     """
     dataset = as_dataset(data)
+    if type(dataset) in DATASETS.values():
+        raise UserError(
+            f"impute fills the empty cells of tables, and {table_of(dataset).source} is none. "
+            "Use sample, with given values."
+        )
     rows = Rows(table_of(dataset).with_blank_rows(), model)
     is_transposed = isinstance(dataset, Array | File) and dataset.transpose
     if out:

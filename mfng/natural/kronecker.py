@@ -45,7 +45,9 @@ class Factor:
         self.precisions = 1 / (self.damping * pt.maximum(self.squares / _BINARY_VARIANCE, least))
         self.scaled = self.loadings * self.precisions[:, None]
         core = matmul(self.loadings.T, self.scaled)
-        core = pt.linalg.inv(core.astype("float64") + pt.eye(core.shape[0], dtype="float64"))
+        # `eye` walks the whole graph of its size, so that comes from the shortest one.
+        identity = pt.eye(self.loadings.shape[1], dtype="float64")
+        core = pt.linalg.inv(core.astype("float64") + identity)
         self.solved = matmul(self.scaled, core.astype(self.loadings.dtype))  # (D + F F')^-1 F
 
     def solve_between(self, matrix: Tensor, right: "Factor") -> Tensor:

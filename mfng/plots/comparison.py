@@ -59,6 +59,7 @@ def _shares(panel: Any, title: str, edges: np.ndarray, found: Comparison) -> Non
     panel.stairs(found.model, edges, color=_MODEL, lw=1.5)
     panel.set(ylabel="share of rows", ylim=(0, None))
     panel.xaxis.set_major_locator(MaxNLocator(6, integer=edges[0] == -0.5))
+    panel.ticklabel_format(axis="x", scilimits=(-3, 4))
     _title(panel, title, found)
 
 
