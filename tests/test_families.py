@@ -165,20 +165,6 @@ def test_reasons_to_stop(looks, cause):
     assert not any(earlier) and cause in last
 
 
-def test_falling_correlations_keep_the_best_model(tmp_path, monkeypatch):
-    write_family(tmp_path / "rna.fasta", 50)
-    looks = iter([0.5, 0.8, 0.7])
-    monkeypatch.setattr("mfng.families.stopping._Judge.pearson", lambda *_: next(looks))
-    model = mfng.BoltzmannMachine(12, units=mfng.Categorical(5))
-    callbacks = [mfng.FamilyStopping(first=2, chains=4, sweeps=1), mfng.Snapshots(at_updates=[3])]
-    last = mfng.Trainer(
-        mfng.Alignment(tmp_path / "rna.fasta"), model, direction=mfng.SML(), callbacks=callbacks
-    ).train(tmp_path / "run")[-1]
-    assert (last["update"], last["best_update"], last["best_pearson"]) == (4, 3, 0.8)
-    kept, best = (mfng.load(tmp_path / x).params["J"] for x in ("run", "run/model_3.npz"))
-    np.testing.assert_array_equal(kept.get_value(), best.get_value())
-
-
 def test_hidden_units_make_an_rbm(tmp_path, native):
     write_family(tmp_path / "rna.fasta", 100)
     model = mfng.fit(tmp_path / "rna.fasta", hidden=4, time_budget=1)

@@ -14,7 +14,6 @@ from mfng.model import Model
 from mfng.models.boltzmann import BoltzmannMachine
 from mfng.models.dbm import DBM
 from mfng.progress import log, results
-from mfng.storage.archive import strip_prefix
 from mfng.tables.table import table_of
 from mfng.training.kronecker_direction import KroneckerNaturalGradient
 from mfng.training.phases import AllRows, PersistentChains
@@ -113,12 +112,9 @@ def _fit_family(family: Alignment, request: Request) -> Model:
     trainer, data = recipe(family, request.sizes, budget, request.seed)
     log.info("Read %s", data)
     last = trainer.train(request.out, request.resume)[-1]
-    trained = f"{last['update']:,} updates, until {last.get('stopped', 'the limit')}"
-    if best := strip_prefix(last, "best_"):
-        trained, last = f"{trained}; the model of update {best['update']:,.0f} is kept", best
     lines = [
         f"data         {data}",
-        f"trained      {trained}",
+        f"trained      {last['update']:,} updates, until {last.get('stopped', 'the limit')}",
         f"Pearson      {last['pearson']:.3f}, between the two-site correlations of data and model",
     ]
     if (score := last.get("valid_log_likelihood")) is not None:

@@ -13,13 +13,12 @@ from mfng.evaluation.verdict import bennett
 from mfng.families.alphabets import require_alphabet
 from mfng.families.correlations import correlations, fresh_chains, standard_pearson
 from mfng.graph.lock import exclusive
-from mfng.model import Model, arrays_of, set_arrays
+from mfng.model import Model
 from mfng.progress import log
 from mfng.sampling.annealing import Annealer, schedule
 from mfng.sampling.base_model import fit_base
 from mfng.sampling.bounds import MeanFieldBound
 from mfng.sampling.paths import anneal_both_ways
-from mfng.storage.archive import strip_prefix, with_prefix
 from mfng.tables.table import Dataset, table_of
 from mfng.training.callback import Callback, Run, check_callback, is_due
 
@@ -28,8 +27,6 @@ _AIS_CHAINS, _AIS_STEPS = 32, 400
 _PATIENCE = 2  # looks without a gain, since one is as noisy as a late gain is large
 _LEAST_PEARSON_GAIN, _MOST_PEARSON_LOSS = 0.002, 0.01
 _LEAST_GAIN, _MOST_LOSS = 0.002, 0.03  # nats a site
-_KEPT = ("update", "pearson", "valid_log_likelihood")
-_FALLING = "the Pearson of the correlations is falling"  # as fresh chains cease to mix
 
 
 class _Judge:
@@ -61,8 +58,7 @@ class FamilyStopping(Callback):
 
     `pearson` is between the two-site correlations of the data and of fresh chains, as 10,000 of
     them would give it. The run stops when that reaches the target, when neither figure has gained
-    for two looks, or when the likelihood has fallen by 0.03 nats a site. If the Pearson has
-    fallen by 0.01, it stops too, and the result is the model that had the highest.
+    for two looks, or when it has fallen by 0.01, or the likelihood by 0.03 nats a site.
 
     Args:
         dataset: Held-out sequences. Without them, only the correlations count.
@@ -90,8 +86,8 @@ class FamilyStopping(Callback):
         self.state.update(pearson=max(pearson, before), best=max(score, best))
         if pearson >= self.target:
             return f"the Pearson of the correlations has reached {self.target:g}"
-        if pearson < before - _MOST_PEARSON_LOSS:
-            return _FALLING
+        if pearson < before - _MOST_PEARSON_LOSS:  # fresh chains no longer mix
+            return "the Pearson of the correlations is falling"
         if score < best - _MOST_LOSS * sites:
             return "the held-out likelihood is falling"
         is_gaining = pearson > before + _LEAST_PEARSON_GAIN or score > best + _LEAST_GAIN * sites
@@ -115,19 +111,8 @@ class FamilyStopping(Callback):
             line["valid_log_likelihood"] = score = judge.held_out(codes, run.update)
             text = f", held-out about {score:.2f}"
         log.info("Update %d: Pearson %.3f%s", run.update, line["pearson"], text)
-        if line["pearson"] > self.state.get("pearson", -1):
-            self.state.update(with_prefix(arrays_of(model), "model/"))
-            self.state.update({f"kept/{x}": line[x] for x in _KEPT if x in line})
-        reason = self._reason(line["pearson"], score, codes.shape[1])
-        self.state["has_fallen"] = reason == _FALLING
-        if reason == _FALLING:
-            line |= {f"best_{x}": float(y) for x, y in strip_prefix(self.state, "kept/").items()}
-        if reason and not run.finished:
+        if (reason := self._reason(line["pearson"], score, codes.shape[1])) and not run.finished:
             run.stop(reason)
-
-    def finish(self, run: Run) -> None:
-        if self.state.get("has_fallen"):
-            set_arrays(run.model, strip_prefix(self.state, "model/"))
 
 
 @is_due.register
