@@ -25,7 +25,7 @@ _HELD_OUT, _MOST_HELD_OUT, _LEAST_HELD_OUT = 0.04, 200, 5
 _PRIOR, _MOST_L2 = 0.8, 0.01  # l2 is the first over the effective number; the rate bears no more
 _TARGET = 0.952  # a little over the field's 0.95, for the noise of its estimate
 _TRAINING_SHARE = 0.7  # of a time budget; the rest goes to the looks
-_SHORT = 1200  # sites times letters
+_SHORT = 57.14  # sites, from which the settings change with the length
 
 
 def _potts(sites: int, units: Categorical, length: float) -> dict[str, Any]:
@@ -64,9 +64,9 @@ def recipe(
     share *= share * int(count) >= _LEAST_HELD_OUT
     train, valid = (replace(family, held_out=share, part=x, seed=seed) for x in ("train", "valid"))
     units, seconds = Categorical(len(letters)), budget.share(_TRAINING_SHARE)
-    # With a short family's settings, a long one freezes: its persistent chains fit the data,
-    # and fresh ones never find them.
-    length = max(sites * len(letters) / _SHORT, 1)
+    # With a short family's settings, a long one overfits and freezes: its persistent chains fit
+    # the data, and fresh ones never find them.
+    length = max(sites / _SHORT, 1)
     own = _with_hidden(sites, units, sizes) if sizes else _potts(sites, units, length)
     prior, first_look = (_PRIOR / 10, 1000) if sizes else (_PRIOR * length**3, round(320 / length))
     # The user's weights may be on any scale.
