@@ -90,8 +90,8 @@ def test_a_timed_fit_tries_couplings_and_its_config_trains(cli, rows):
     cli("train", "run/config.yaml", "--dry-run")
 
 
-@pytest.mark.parametrize("setting_up", [0, 200])
-def test_a_budget_bounds_the_trials_and_the_last_run(rows, monkeypatch, setting_up):
+@pytest.mark.parametrize(("setting_up", "least", "most"), [(0, 30, 100), (200, 29, 31)])
+def test_a_budget_bounds_the_trials_and_the_last_run(rows, monkeypatch, setting_up, least, most):
     """On a clock that ticks once an update. A slow start still leaves time to train."""
     clock, run, start = SimpleNamespace(now=0.0), Update.run, bench.start_model
 
@@ -111,7 +111,7 @@ def test_a_budget_bounds_the_trials_and_the_last_run(rows, monkeypatch, setting_
         monkeypatch.setattr(f"mfng.{module}.time", clock)
     monkeypatch.setattr("mfng.fitting.budget.compile_seconds", lambda: 0)
     mfng.fit(rows, hidden=3, time_budget=100)
-    assert 29 < clock.now - setting_up <= (31 if setting_up else 100)
+    assert least < clock.now - setting_up <= most
 
 
 def test_a_bad_folder_is_found_before_any_trial(cli, rows, monkeypatch, tmp_path):
