@@ -104,13 +104,13 @@ def learn_bins(edges: list[float], values: np.ndarray, weights: np.ndarray) -> B
         [(x.min(), x.max(), len(x), w.sum() / weights.sum()) for x, w in parts]
     ).T
     deviation = math.sqrt(np.cov(values, aweights=weights, ddof=0))
-    is_point = (least == most) & ((shares >= SPIKE_SHARE) | (least == most).all())
+    is_spike = (least == most) & (shares >= SPIKE_SHARE)
+    is_point = is_spike | (least == most).all()
     margin = ~is_point * beyond(np.maximum((most - least) / 2, deviation / 50), step)
     low = np.maximum(least - margin, [least[0] - step / 2, *edges])
     high = np.minimum(most + margin, [*edges, most[-1] + step / 2])
     # A new value falls beside a bin's about as often as one of them would be the outermost.
     is_apart = np.r_[least[0] != 0, low[1:] > high[:-1] + step, True]
-    is_spike = is_point & (shares >= SPIKE_SHARE)
     leak = np.where((is_apart[:-1] | is_apart[1:]) & ~is_spike, 1 / (counts + 2), STRAY)
 
     def quantiles(own: np.ndarray, weights: np.ndarray) -> list[float]:

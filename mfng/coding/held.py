@@ -1,15 +1,12 @@
 """A few columns held at values, as one row whose other cells are missing."""
 
-import math
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mfng.coding.bins import STRAY
 from mfng.coding.columns import Column, column_labels, model_columns
-from mfng.coding.rows import Rows, list_values, log_within
+from mfng.coding.rows import Rows, breaks_a_group, list_values
 from mfng.errors import UserError
 from mfng.model import Model
 from mfng.progress import log
@@ -54,7 +51,6 @@ def read_held(model: Model, assignments: Iterable[tuple[Any, Any]]) -> Rows:
             )
         if column.bins and (value < column.bins.low[0] or value > column.bins.high[-1]):
             log.warning("%s=%g is beyond the training data, and acts as its extreme.", label, value)
-    unbinned = [replace(column, bins=None) for column in columns]
-    if log_within(rows.layers, unbinned, rows.numbers([0]))[0] < math.log(STRAY):
+    if breaks_a_group(rows.layers, rows.numbers([0])):
         raise UserError(f"{source} break the rule of a one-hot group. Turn one of its columns on.")
     return rows

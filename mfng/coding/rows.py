@@ -68,6 +68,13 @@ def log_within(layers: list[Layer], columns: list[Column], codes: np.ndarray) ->
     return total
 
 
+def breaks_a_group(layers: list[Layer], codes: np.ndarray) -> bool:
+    return any(
+        one_hot_sizes(layer.units) is not None and misfits(layer.units, part).any()
+        for layer, part in _by_layer(layers, codes)
+    )
+
+
 def list_values(column: Column) -> list[str]:
     return list(dict.fromkeys(column.spellings or map(spell, column.values)))
 

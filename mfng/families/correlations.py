@@ -35,12 +35,6 @@ def correlations(codes: np.ndarray, letters: int, weights: np.ndarray | None = N
     return np.hstack(found or [[]])
 
 
-def pearson(left: np.ndarray, right: np.ndarray) -> float:
-    """Connected correlations have a mean of zero."""
-    norm = float(np.linalg.norm(left) * np.linalg.norm(right))
-    return float(left @ right) / norm if norm else 0.0
-
-
 def standard_pearson(data: np.ndarray, codes: np.ndarray, letters: int) -> float:
     """What the standard number of chains like these would give, against the data's correlations.
     Two halves tell signal from noise.

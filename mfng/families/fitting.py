@@ -103,7 +103,8 @@ def _fit_family(family: Alignment, request: Request) -> Model:
             "Every site of an alignment is categorical. Leave out categorical and real."
         )
     budget = request.budget
-    for seconds in stored_budgets(request.out)[:1] if request.resume and request.out else ():
+    if request.resume and request.out and (stored := stored_budgets(request.out)):
+        seconds = stored[0]
         if budget.seconds and not seconds:
             raise UserError(
                 f"The fit in {request.out} began without -t. Resume it so, or choose another --out."

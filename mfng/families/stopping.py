@@ -38,9 +38,6 @@ class _Judge:
         self.layers, self.base = rows.layers, fit_base(model, rows.moments)
         self.annealer, self.weigh = Annealer(model), Enumeration(model, conditional=True)
 
-    def pearson(self, codes: np.ndarray) -> float:
-        return standard_pearson(self.data, codes, self.letters)
-
     def held_out(self, codes: np.ndarray, seed: int) -> float:
         """By one short run of AIS each way, which is enough to see the trend."""
         assert self.valid
@@ -58,7 +55,7 @@ class FamilyStopping(Callback):
 
     `pearson` is between the two-site correlations of the data and of fresh chains, as 10,000 of
     them would give it. The run stops when that reaches the target, when neither figure has gained
-    for two looks, or when it has fallen by 0.01, or the likelihood by 0.03 nats a site.
+    for two looks, or when the Pearson has fallen by 0.01 or the likelihood by 0.03 nats a site.
 
     Args:
         dataset: Held-out sequences. Without them, only the correlations count.
@@ -106,7 +103,7 @@ class FamilyStopping(Callback):
         codes = fresh_chains(
             judge.annealer, judge.base, max(self.chains, 4), self.sweeps, run.update
         )
-        line["pearson"], score, text = judge.pearson(codes), 0.0, ""
+        line["pearson"], score, text = standard_pearson(judge.data, codes, judge.letters), 0.0, ""
         if judge.valid:
             line["valid_log_likelihood"] = score = judge.held_out(codes, run.update)
             text = f", held-out about {score:.2f}"

@@ -10,7 +10,7 @@ import pandas as pd
 from mfng.coding.columns import Column, is_measured, measure, state_columns
 from mfng.coding.rows import Rows, state_of
 from mfng.coding.values import columns_as_read, to_frame, to_series
-from mfng.component import Count, Natural, checked
+from mfng.component import Count, Natural, arguments_of, checked
 from mfng.datasets.sources import Array, File, as_dataset
 from mfng.energy.checks import check_model
 from mfng.errors import UserError
@@ -125,8 +125,8 @@ def impute(
     dataset = as_dataset(data)
     if type(dataset) in DATASETS.values():
         raise UserError(
-            f"impute fills the empty cells of tables, and {table_of(dataset).source} is none. "
-            "Use sample, with given values."
+            f"impute fills the empty cells of tables, and {arguments_of(dataset)['path']} is "
+            "none. Use sample, with given values."
         )
     rows = Rows(table_of(dataset).with_blank_rows(), model)
     is_transposed = isinstance(dataset, Array | File) and dataset.transpose

@@ -16,7 +16,7 @@ import psutil
 
 import mfng
 from mfng.coding.rows import Rows
-from mfng.families.correlations import correlations, fresh_chains, pearson
+from mfng.families.correlations import correlations, fresh_chains
 from mfng.families.fasta import to_fasta
 from mfng.families.fitting import recipe
 from mfng.fitting.budget import Budget
@@ -47,6 +47,12 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--chains", type=int, default=10_000, help="the judge's")
     parser.add_argument("--sweeps", type=int, default=200)
     parser.add_argument("--ais-steps", type=int, default=2000)
+
+
+def pearson(left: np.ndarray, right: np.ndarray) -> float:
+    """Connected correlations have a mean of zero."""
+    norm = float(np.linalg.norm(left) * np.linalg.norm(right))
+    return float(left @ right) / norm if norm else 0.0
 
 
 def judge(model: mfng.Model, family: Path, train: Path, options: argparse.Namespace) -> dict:
